@@ -1,0 +1,7 @@
+pkg_check_modules(XXHASH REQUIRED libxxhash)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_library(meshplan_lib STATIC ${sources})
+# Inlined, xxHash is faster on short keys and no run-time dependency.
+target_compile_definitions(meshplan_lib PRIVATE XXH_INLINE_ALL)
+target_include_directories(meshplan_lib PUBLIC include PRIVATE . ${XXHASH_INCLUDE_DIRS})

@@ -1,0 +1,157 @@
+#include "meshplan/arena.h"
+
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define ARENA_SANITIZED
+#endif
+#elif defined(__SANITIZE_ADDRESS__)
+#define ARENA_SANITIZED
+#endif
+
+enum {
+    ALIGNMENT = alignof(max_align_t),
+#ifdef ARENA_SANITIZED
+    /* A block for each allocation lets the sanitizer see overruns and stale pointers. */
+    FIRST_BLOCK_BYTES = 0,
+    LARGEST_STEP_BYTES = 0,
+#else
+    FIRST_BLOCK_BYTES = 4096,
+    LARGEST_STEP_BYTES = 1 << 20,
+#endif
+};
+
+typedef struct block {
+    struct block *older;
+    size_t bytes;
+    max_align_t data[];
+} block;
+
+struct mp_arena {
+    char *next, *end;
+    block *newest;
+    block *spare; /* the largest block released, so that a warm arena calls no malloc */
+    size_t held_bytes, limit_bytes;
+    bool out_of_memory;
+};
+
+mp_arena *mp_arena_new(size_t limit_bytes)
+{
+    mp_arena *arena = malloc(sizeof *arena);
+    if (arena)
+        *arena = (mp_arena){.limit_bytes = limit_bytes};
+    return arena;
+}
+
+void mp_arena_free(mp_arena *arena)
+{
+    if (!arena)
+        return;
+    mp_arena_reset(arena);
+    free(arena->spare);
+    free(arena);
+}
+
+mp_arena_mark mp_arena_here(const mp_arena *arena)
+{
+    return (mp_arena_mark){arena->newest, arena->next};
+}
+
+void mp_arena_rewind(mp_arena *arena, mp_arena_mark mark)
+{
+    while (arena->newest != mark.block) {
+        block *released = arena->newest;
+        arena->newest = released->older;
+        arena->held_bytes -= released->bytes;
+        if (released->bytes <= LARGEST_STEP_BYTES &&
+            (!arena->spare || released->bytes > arena->spare->bytes)) {
+            block *smaller = arena->spare;
+            arena->spare = released;
+            released = smaller;
+        }
+        free(released);
+    }
+    arena->next = mark.next;
+    arena->end = arena->newest ? (char *)arena->newest->data + arena->newest->bytes : NULL;
+}
+
+void mp_arena_reset(mp_arena *arena)
+{
+    mp_arena_rewind(arena, (mp_arena_mark){NULL, NULL});
+}
+
+static block *new_block(mp_arena *arena, size_t needed)
+{
+    size_t room = arena->limit_bytes - arena->held_bytes;
+    block *fresh = arena->spare;
+    if (fresh && fresh->bytes >= needed && fresh->bytes <= room) {
+        arena->spare = NULL;
+        return fresh;
+    }
+    size_t bytes = FIRST_BLOCK_BYTES + 2 * arena->held_bytes;
+    if (bytes > LARGEST_STEP_BYTES)
+        bytes = LARGEST_STEP_BYTES;
+    if (bytes < needed || bytes > room)
+        bytes = needed;
+    fresh = malloc(sizeof *fresh + bytes);
+    if (fresh)
+        fresh->bytes = bytes;
+    return fresh;
+}
+
+__attribute__((noinline)) static bool grow(mp_arena *arena, size_t needed)
+{
+    arena->out_of_memory = needed <= arena->limit_bytes - arena->held_bytes;
+    block *fresh = arena->out_of_memory ? new_block(arena, needed) : NULL;
+    if (!fresh)
+        return false;
+    fresh->older = arena->newest;
+    arena->newest = fresh;
+    arena->held_bytes += fresh->bytes;
+    arena->next = (char *)fresh->data;
+    arena->end = arena->next + fresh->bytes;
+    return true;
+}
+
+void *mp_arena_alloc(mp_arena *arena, size_t count, size_t item_bytes)
+{
+    size_t bytes;
+    if (__builtin_mul_overflow(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX / 2) {
+        arena->out_of_memory = false;
+        return NULL;
+    }
+    bytes = bytes ? (bytes + ALIGNMENT - 1) & -(size_t)ALIGNMENT : ALIGNMENT;
+    if (bytes > (uintptr_t)arena->end - (uintptr_t)arena->next && !grow(arena, bytes))
+        return NULL;
+    void *items = arena->next;
+    arena->next += bytes;
+    return items;
+}
+
+void *mp_arena_zeroed(mp_arena *arena, size_t count, size_t item_bytes)
+{
+    void *items = mp_arena_alloc(arena, count, item_bytes);
+    return items ? memset(items, 0, count * item_bytes) : NULL;
+}
+
+void *mp_arena_copy(mp_arena *arena, const void *items, size_t count, size_t item_bytes)
+{
+    void *copy = mp_arena_alloc(arena, count, item_bytes);
+    return copy && count ? memcpy(copy, items, count * item_bytes) : copy;
+}
+
+mp_status mp_arena_fail(const mp_arena *arena, mp_error *err)
+{
+    if (arena->out_of_memory)
+        return mp_fail(err, MP_ENOMEM, "out of memory");
+    return mp_fail(err, MP_ELIMIT, "the request needs more than its memory limit of %zu bytes",
+                   arena->limit_bytes);
+}
+
+size_t mp_arena_bytes(const mp_arena *arena)
+{
+    return arena->held_bytes + (arena->spare ? arena->spare->bytes : 0);
+}

@@ -1,0 +1,48 @@
+/* Memory for one request: allocated piece by piece up to a cap, and released at once. */
+#ifndef MESHPLAN_ARENA_H
+#define MESHPLAN_ARENA_H
+
+#include "meshplan/error.h"
+
+MP_BEGIN_DECLS
+
+/* Not thread-safe: give each thread its own. */
+typedef struct mp_arena mp_arena;
+
+typedef struct mp_arena_mark {
+    void *block;
+    char *next;
+} mp_arena_mark;
+
+/* An arena that holds at most `limit_bytes`, or NULL when memory is out. */
+mp_arena *mp_arena_new(size_t limit_bytes);
+void mp_arena_free(mp_arena *arena);
+
+/* Releases every allocation, keeping a little memory for the next request. */
+void mp_arena_reset(mp_arena *arena);
+
+/* Releases what was allocated after the mark was taken. */
+mp_arena_mark mp_arena_here(const mp_arena *arena);
+void mp_arena_rewind(mp_arena *arena, mp_arena_mark mark);
+
+/* Room for `count` items, aligned for any type; NULL only on failure, even for no items. */
+void *mp_arena_alloc(mp_arena *arena, size_t count, size_t item_bytes);
+void *mp_arena_zeroed(mp_arena *arena, size_t count, size_t item_bytes);
+void *mp_arena_copy(mp_arena *arena, const void *items, size_t count, size_t item_bytes);
+
+/* Describes the last failed allocation: MP_ELIMIT at the cap, or else MP_ENOMEM. */
+mp_status mp_arena_fail(const mp_arena *arena, mp_error *err);
+
+/* Bytes taken from the system. */
+size_t mp_arena_bytes(const mp_arena *arena);
+
+/* Points `pointer` at `count` new items, or returns from the calling function with the error. */
+#define MP_ALLOC(arena, pointer, count, err)                                          \
+    do {                                                                              \
+        if (!((pointer) = mp_arena_alloc(arena, (size_t)(count), sizeof *(pointer)))) \
+            return mp_arena_fail(arena, err) == MP_ELIMIT ? MP_ELIMIT : MP_ENOMEM;    \
+    } while (0)
+
+MP_END_DECLS
+
+#endif

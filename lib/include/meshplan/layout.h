@@ -1,0 +1,83 @@
+/* How a tensor lies on a mesh, and the tile that each rank holds. */
+#ifndef MESHPLAN_LAYOUT_H
+#define MESHPLAN_LAYOUT_H
+
+#include "meshplan/mesh.h"
+#include "meshplan/tensor.h"
+
+MP_BEGIN_DECLS
+
+/* What cuts one dimension, outermost first. A factor from 0 up is a mesh axis, which keeps one
+ * chunk; -n is a count of n blocks, which keeps them all. */
+typedef struct mp_sharding {
+    int count;
+    int32_t factor[MP_MAX_FACTORS];
+} mp_sharding;
+
+typedef struct mp_layout {
+    int ndim;
+    uint8_t pending[MP_MAX_AXES]; /* an mp_reduce for each mesh axis */
+    mp_sharding dim[MP_MAX_DIMS];
+} mp_layout;
+
+/* Reads the notation, or a layout as JAX, DTensor or HyperParallel print it. `shape` may be NULL,
+ * and the text then gives the number of dimensions. Errors name `field`. */
+mp_status mp_layout_parse(const char *field, const char *text, const mp_mesh *mesh,
+                          const mp_shape *shape, mp_layout *out, mp_error *err);
+
+enum { MP_LAYOUT_TEXT_BYTES = 6144 };
+/* Writes the canonical spelling and returns its length. */
+size_t mp_layout_format(const mp_layout *layout, const mp_mesh *mesh,
+                        char text[MP_LAYOUT_TEXT_BYTES]);
+
+/* Drops axes of size 1 and blocks of 1, and where extents divide, merges adjacent block counts and
+ * drops trailing ones. Every rank's tile stays the same. Unknown extents divide. */
+void mp_layout_simplify(mp_layout *layout, const mp_mesh *mesh, const mp_shape *shape);
+
+bool mp_layout_equal(const mp_layout *a, const mp_layout *b);
+
+/* How many ways a factor cuts. */
+static inline int32_t mp_factor_parts(const mp_mesh *mesh, int32_t factor)
+{
+    return factor < 0 ? -factor : mesh->size[factor];
+}
+
+/* The product of the sharding's axes: how many different tiles it makes. */
+int32_t mp_sharding_shards(const mp_sharding *sharding, const mp_mesh *mesh);
+/* Whether every factor divides what it cuts. Unknown extents divide. */
+bool mp_sharding_even(const mp_sharding *sharding, const mp_mesh *mesh, int64_t extent);
+
+typedef struct mp_span {
+    int64_t start, stop;
+} mp_span;
+
+/* Piece `index` as torch.chunk cuts: pieces of the rounded-up size, the last short or empty. */
+static inline mp_span mp_span_chunk(mp_span span, int64_t parts, int64_t index)
+{
+    int64_t step = (span.stop - span.start + parts - 1) / parts;
+    int64_t start = span.start + index * step, stop = start + step;
+    mp_span chunk = {start < span.stop ? start : span.stop, stop < span.stop ? stop : span.stop};
+    return chunk;
+}
+
+/* The local extent at mesh coordinates `coordinate`; MP_UNKNOWN for an unknown extent. */
+int64_t mp_sharding_extent(const mp_sharding *sharding, const mp_mesh *mesh, int64_t extent,
+                           const int32_t *coordinate);
+
+/* For each dimension, the non-empty global spans that lie end to end in the local buffer. Without
+ * blocks there is at most one. */
+typedef struct mp_tile {
+    mp_shape shape;
+    size_t span_count[MP_MAX_DIMS];
+    const mp_span *spans[MP_MAX_DIMS];
+} mp_tile;
+
+enum { MP_MAX_SPANS = 1 << 20 }; /* on one dimension of a tile */
+
+/* The tile of `rank`, which must be in the mesh; every extent must be known. */
+mp_status mp_tile_build(mp_arena *arena, const mp_mesh *mesh, const mp_layout *layout,
+                        const mp_shape *shape, int32_t rank, mp_tile *out, mp_error *err);
+
+MP_END_DECLS
+
+#endif

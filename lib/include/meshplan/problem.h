@@ -1,0 +1,67 @@
+/* A redistribution request, as text and then validated. */
+#ifndef MESHPLAN_PROBLEM_H
+#define MESHPLAN_PROBLEM_H
+
+#include "meshplan/layout.h"
+#include "meshplan/topology.h"
+
+MP_BEGIN_DECLS
+
+/* The steps that a worker can run. */
+typedef enum mp_profile {
+    MP_PROFILE_ANY,
+    MP_PROFILE_COLLECTIVE, /* no exchange */
+    MP_PROFILE_CLASSIC,    /* whole axes, one dimension a step, no blocks, no permute */
+} mp_profile;
+
+const char *mp_profile_name(mp_profile profile);
+/* NULL or "" is "any". */
+mp_status mp_profile_parse(const char *text, mp_profile *out, mp_error *err);
+
+/* All zero is the default. */
+typedef struct mp_plan_options {
+    mp_profile steps;
+    bool no_all_to_all; /* forbids that step */
+    bool sorted_groups; /* allows only groups in ascending rank number */
+    mp_topology topology;
+} mp_plan_options;
+
+typedef struct mp_plan_request {
+    mp_mesh_spec mesh;
+    /* The target's. With neither field it is `mesh`; with only `ranks` it has the same axes; with
+     * only `axes` its ranks are 0, 1, 2, ... */
+    mp_mesh_spec to_mesh;
+    const int64_t *shape; /* NULL: every extent is unknown */
+    size_t ndim;
+    const char *from, *to; /* layouts */
+    const char *dtype;     /* NULL for f32 */
+    mp_plan_options options;
+} mp_plan_request;
+
+/* A layout on its mesh. */
+typedef struct mp_placement {
+    mp_mesh mesh;
+    mp_layout layout;
+} mp_placement;
+
+typedef struct mp_problem {
+    mp_shape shape;
+    int item_bytes;
+    mp_plan_options options;
+    mp_placement src, dst;
+} mp_problem;
+
+/* `out` borrows the request's id lists and nothing else. */
+mp_status mp_problem_parse(const mp_plan_request *request, mp_problem *out, mp_error *err);
+
+/* Validates and simplifies a problem whose fields were filled in directly. */
+mp_status mp_problem_finish(mp_problem *problem, mp_error *err);
+
+enum { MP_PROBLEM_KEY_BYTES = 4096 };
+/* Writes exactly what the plan depends on, the planner version included and axis names left out,
+ * and returns its length. Problems with equal keys have equal plans. */
+size_t mp_problem_key(const mp_problem *problem, uint8_t key[MP_PROBLEM_KEY_BYTES]);
+
+MP_END_DECLS
+
+#endif

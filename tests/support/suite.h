@@ -1,0 +1,21 @@
+/* What every Check suite shares: its main function and seeded random numbers. */
+#ifndef MESHPLAN_TESTS_SUITE_H
+#define MESHPLAN_TESTS_SUITE_H
+
+#include <check.h>
+#include <stdint.h>
+
+int suite_run(const char *name, const TTest *const *tests);
+
+/* Ends a test file: SUITE("mesh", first_test, second_test). */
+#define SUITE(name, ...)                                  \
+    int main(void)                                        \
+    {                                                     \
+        const TTest *const tests[] = {__VA_ARGS__, NULL}; \
+        return suite_run(name, tests);                    \
+    }
+
+/* A number in [0, bound). Each test starts from MESHPLAN_TEST_SEED, or else from 1. */
+int64_t random_below(int64_t bound);
+
+#endif
