@@ -1,0 +1,12 @@
+file(GLOB sources CONFIGURE_DEPENDS core/*.c)
+add_library(meshplan_client STATIC ${sources})
+target_include_directories(meshplan_client PUBLIC include)
+target_link_libraries(meshplan_client PUBLIC meshplan_proto)
+
+# Each part is built unless its option, such as MESHPLAN_MPI, is off.
+foreach(part grpc mpi json draw cli python)
+  string(TOUPPER MESHPLAN_${part} option)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt AND (NOT DEFINED ${option} OR ${option}))
+    add_subdirectory(${part})
+  endif()
+endforeach()

@@ -1,0 +1,51 @@
+/* A cache bounded in bytes, of immutable, reference-counted values under whole keys. */
+#ifndef MESHPLAN_CACHE_H
+#define MESHPLAN_CACHE_H
+
+#include "meshplan/base.h"
+
+typedef struct mp_bytes {
+    const uint8_t *data;
+    size_t size;
+} mp_bytes;
+
+/* Keys of different kinds never match, whatever their bytes. */
+typedef struct mp_key {
+    uint32_t kind;
+    mp_bytes bytes;
+} mp_key;
+
+/* Room for a value, aligned for any type, with one reference and a copy of `key`; NULL when memory
+ * is out. Fill it before sharing it. A value outlives every cache that held it. */
+void *mp_value_new(mp_key key, size_t bytes);
+size_t mp_value_bytes(const void *value);
+void mp_value_retain(const void *value);
+/* Takes NULL. */
+void mp_value_release(const void *value);
+
+/* Thread-safe. */
+typedef struct mp_cache mp_cache;
+
+typedef struct mp_cache_stats {
+    int64_t hits, misses, evictions;
+    int64_t entries, bytes, limit_bytes;
+} mp_cache_stats;
+
+/* Keys, values and bookkeeping all count against `limit_bytes`. NULL when memory is out. */
+mp_cache *mp_cache_new(size_t limit_bytes);
+void mp_cache_free(mp_cache *cache);
+
+/* A new reference to the value under `key`, or NULL. */
+const void *mp_cache_get(mp_cache *cache, mp_key key);
+
+/* Keeps a reference of its own, unless the key is taken or the value would fill more than half of
+ * the cache. A value goes into one cache, once. */
+void mp_cache_put(mp_cache *cache, void *value);
+
+mp_cache_stats mp_cache_read_stats(mp_cache *cache);
+
+/* Held across fork, so that the child inherits a cache that no thread was changing. */
+void mp_cache_lock(mp_cache *cache);
+void mp_cache_unlock(mp_cache *cache);
+
+#endif

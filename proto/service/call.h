@@ -1,0 +1,60 @@
+/* One request on its way through the service, in phases, so that an event loop does what is quick
+ * and hands the rest to threads:
+ *
+ *     if ((answer = mp_service_recall(service, method, request))) reply at once;
+ *     mp_call_begin(call, method, request);
+ *     while (!mp_call_advance(call))
+ *         if (a call at work has the same mp_call_key) { wait for it; mp_call_follow(call, it); }
+ *         else mp_call_work(call, progress) on a thread;
+ *     mp_call_finish(call, &answer, &err);
+ *
+ * A call belongs to one thread at a time, and may be used for request after request. */
+#ifndef MESHPLAN_CALL_H
+#define MESHPLAN_CALL_H
+
+#include "service/service.h"
+
+typedef struct mp_call mp_call;
+
+/* NULL when memory is out. */
+mp_call *mp_call_new(mp_service *service);
+/* At any point outside mp_call_work. */
+void mp_call_free(mp_call *call);
+
+/* Borrows `request` until mp_call_finish. An unknown method ends in MP_EUNIMPLEMENTED. */
+void mp_call_begin(mp_call *call, unsigned method, mp_bytes request);
+/* Says that the request's bytes now lie at `data`. Not during mp_call_work. */
+void mp_call_move_request(mp_call *call, const uint8_t *data);
+
+/* Runs the phases that take microseconds. True once the call has its answer or its error; false
+ * when the next phase is long, or may wait for the store. */
+bool mp_call_advance(mp_call *call);
+
+/* What the long phase will plan, equal for calls that need the same plan; no bytes if the phase is
+ * this call's alone. The bytes stay as they are until the next mp_call_advance. */
+mp_key mp_call_key(const mp_call *call);
+
+/* Runs the long phase. `progress` may be NULL; it is the way to cancel. */
+void mp_call_work(mp_call *call, const mp_progress *progress);
+
+/* In place of mp_call_work, takes the plan or the error of a call with the same key that has worked
+ * and is not yet finished. If that one was cancelled, `call` still has the phase ahead of it. */
+void mp_call_follow(mp_call *call, const mp_call *leader);
+
+/* Gives the encoded answer, as a value to release, and makes the call ready for another request.
+ * A call that is not through yet is abandoned with MP_ECANCELLED. */
+mp_status mp_call_finish(mp_call *call, const void **answer, mp_error *err);
+
+/* A request as the planner's structs. */
+typedef struct mp_question {
+    mp_method method;
+    const void *request;
+    int32_t rank;
+} mp_question;
+
+/* All phases at once, without protobuf. Gives the method's answer struct, with all that it points
+ * to, as one value under `key`, which is in no cache yet. */
+mp_status mp_call_answer(mp_call *call, mp_question question, mp_key key,
+                         const mp_progress *progress, void **answer, mp_error *err);
+
+#endif

@@ -1,0 +1,68 @@
+/* The service behind the daemon's doors and the client's fallback: methods over shared caches. */
+#ifndef MESHPLAN_SERVICE_H
+#define MESHPLAN_SERVICE_H
+
+#include "cache/cache.h"
+#include "meshplan/method.h"
+
+#define MP_GRPC_SERVICE "meshplan.v1.PlannerService"
+
+typedef struct mp_method_info {
+    const char *name; /* "Plan" */
+    const char *path; /* "/meshplan.v1.PlannerService/Plan" */
+    size_t max_request_bytes;
+    bool bulk; /* schedulers' work, which must not delay workers' */
+} mp_method_info;
+
+/* NULL for a number that no method has. */
+const mp_method_info *mp_method_describe(unsigned method);
+
+/* Plans shared between daemons. Both functions may block, and run on several threads at once. */
+typedef struct mp_store {
+    /* Whether the store has bytes under `key`; they go in `arena`, and are checked before use. */
+    bool (*fetch)(void *context, mp_key key, mp_arena *arena, mp_bytes *out);
+    /* `replace` is set when what was fetched failed its check. */
+    void (*publish)(void *context, mp_key key, mp_bytes plan, bool replace);
+    void *context;
+    int64_t threshold_us; /* plans expected to take less never touch the store */
+} mp_store;
+
+typedef enum mp_tier {
+    MP_TIER_ANSWERS, /* exact request to finished answer */
+    MP_TIER_PLANS,   /* canonical request to the plan that all ranks share */
+    MP_TIER_IDS,     /* digest to list */
+    MP_TIER_COUNT,
+} mp_tier;
+
+typedef struct mp_service_options {
+    size_t cache_bytes; /* all tiers together */
+    size_t work_bytes;  /* for one request, unpacking included */
+    mp_store store;     /* all zero for none */
+    /* Optional: more counters for Stats, in `arena`. Runs where mp_call_advance does. */
+    mp_status (*counters)(void *context, mp_arena *arena, mp_stats *out, mp_error *err);
+    void *counters_context;
+} mp_service_options;
+
+/* Thread-safe. */
+typedef struct mp_service mp_service;
+
+/* NULL when memory is out. */
+mp_service *mp_service_new(const mp_service_options *options);
+/* Every call must have been freed. */
+void mp_service_free(mp_service *service);
+
+/* "answers", "plans", "ids". */
+const char *mp_tier_name(mp_tier tier);
+mp_cache *mp_service_cache(mp_service *service, mp_tier tier);
+
+typedef struct mp_service_stats {
+    int64_t plans_built;
+    int64_t store_hits, store_rejects; /* fetched plans that passed, and failed, their check */
+} mp_service_stats;
+
+mp_service_stats mp_service_read_stats(const mp_service *service);
+
+/* The encoded answer that these very bytes got before, as a value to release; or NULL. */
+const void *mp_service_recall(mp_service *service, mp_method method, mp_bytes request);
+
+#endif
