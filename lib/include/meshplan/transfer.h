@@ -1,0 +1,170 @@
+/* Moving a whole model between pools of ranks: request -> problem -> plan -> view. */
+#ifndef MESHPLAN_TRANSFER_H
+#define MESHPLAN_TRANSFER_H
+
+#include "meshplan/topology.h"
+
+MP_BEGIN_DECLS
+
+enum {
+    MP_MAX_TRANSFER_TENSORS = 1000000,
+    MP_MAX_TRANSFER_COPIES = 1 << 22, /* in one view */
+    MP_MAX_CANDIDATES = 4096,
+    MP_DEFAULT_ROUND_BYTES = 1 << 28,
+    MP_DEFAULT_ROUND_OPS = 4096,
+};
+
+/* In all request structs a NULL or empty text, and a list of no numbers, mean "not given". */
+typedef struct mp_numbers {
+    size_t count;
+    const int64_t *values;
+} mp_numbers;
+
+typedef struct mp_named_mesh {
+    const char *name;
+    mp_mesh_spec spec;
+} mp_named_mesh;
+
+/* A box of the whole tensor, and where it lies in one rank's buffer. */
+typedef struct mp_raw_piece {
+    int32_t rank;
+    mp_numbers offset;       /* in the whole tensor; by default the origin */
+    mp_numbers size;         /* by default the rest of the tensor */
+    mp_numbers local_offset; /* in the buffer; by default the origin */
+} mp_raw_piece;
+
+/* Where a tensor lies before or after: `mesh` and `layout`, or else `pieces`. A rank has one buffer
+ * for each side, with as many dimensions as the tensor. */
+typedef struct mp_transfer_side {
+    const char *mesh;   /* one of the request's; a target's is by default the source's */
+    const char *layout; /* without pending reductions */
+    size_t piece_count;
+    const mp_raw_piece *pieces;
+    /* For fused buffers. Plans do not depend on the name, which by default is the tensor's own;
+     * targets that overlap in one buffer are refused. */
+    const char *buffer;
+    mp_numbers offset; /* of the tile, or of all pieces, in the buffer */
+} mp_transfer_side;
+
+typedef struct mp_transfer_tensor {
+    const char *name; /* optional; no two alike */
+    mp_numbers shape; /* none for a scalar */
+    const char *dtype;
+    mp_transfer_side from, to;
+    /* For each dimension, what every cut must be a multiple of. */
+    mp_numbers align;
+    /* Names another tensor with the same values. Either one's source then serves both targets, and
+     * this tensor may leave out `from` or `to` altogether. */
+    const char *tied_to;
+} mp_transfer_tensor;
+
+typedef struct mp_transfer_request {
+    size_t mesh_count;
+    const mp_named_mesh *meshes;
+    size_t tensor_count;
+    const mp_transfer_tensor *tensors;
+    mp_topology topology; /* without one, every rank is a node of its own */
+    /* What a rank may send in a round, and what it may receive, copies to itself included: bytes,
+     * and box copies (and so messages too). 0 for the defaults. */
+    int64_t max_round_bytes, max_round_ops;
+} mp_transfer_request;
+
+/* A validated request, with equal tensors folded together. */
+typedef struct mp_transfer_problem mp_transfer_problem;
+
+/* `*out` lives in `arena` and borrows the whole request. Takes time in proportion to the request;
+ * faults that need tiles to be seen (coverage, alignment) are found by mp_transfer_build. */
+mp_status mp_transfer_parse(mp_arena *arena, const mp_transfer_request *request,
+                            const mp_transfer_problem **out, mp_error *err);
+
+/* Exactly what the plan depends on, the planner version included and all names left out.
+ * Problems with equal keys have equal plans. About 4 bytes a tensor; lives as long as `problem`. */
+const uint8_t *mp_transfer_key(const mp_transfer_problem *problem, size_t *bytes);
+
+typedef struct mp_transfer_cost {
+    /* Exact totals over all ranks. */
+    int64_t local_bytes, intra_node_bytes, inter_node_bytes;
+    int64_t busiest_link_bytes; /* the most that one rank sends to, or takes from, other nodes */
+    int64_t floor_bytes;        /* no plan's busiest link carries less */
+    int64_t in_turn_bytes;      /* each round's busiest link, added up */
+    int64_t staging_bytes; /* the most that a rank sends to, or takes from, others in a round */
+    int64_t copies;        /* over all ranks */
+    int64_t rounds;
+    int64_t time_ns; /* an estimate */
+} mp_transfer_cost;
+
+/* The same for every rank. One block without pointers: a copy of its mp_transfer_plan_bytes(),
+ * aligned to 8, is the same plan. */
+typedef struct mp_transfer_plan mp_transfer_plan;
+
+/* `*out` lives until `arena` is reset. `progress` may be NULL. Thread-safe with distinct arenas.
+ * Fails with MP_EINVAL, naming the tensor, for missing coverage or a cut that is not aligned; or
+ * with MP_ELIMIT, MP_ENOMEM or MP_ECANCELLED. */
+mp_status mp_transfer_build(mp_arena *arena, const mp_transfer_problem *problem,
+                            const mp_progress *progress, const mp_transfer_plan **out,
+                            mp_error *err);
+
+size_t mp_transfer_plan_bytes(const mp_transfer_plan *plan);
+mp_transfer_cost mp_transfer_plan_cost(const mp_transfer_plan *plan);
+mp_digest mp_transfer_plan_fingerprint(const mp_transfer_plan *plan);
+
+/* Takes the bytes of a plan from an untrusted store. Fails with MP_EINVAL unless they are whole,
+ * were made for this problem, and pass a checker that shares no code with the generator. */
+mp_status mp_transfer_load(mp_arena *arena, const mp_transfer_problem *problem, const void *data,
+                           size_t bytes, const mp_transfer_plan **out, mp_error *err);
+
+/* Rounds hold messages, and messages hold box copies.
+ *
+ * Rounds are numbered alike on all ranks, and may be empty. A rank posts all of a round's sends and
+ * receives, waits for them, and unpacks before its next round; it needs no barrier. A round has at
+ * most one message for each pair, ordered by sender and then receiver; one to itself is a local
+ * copy. A message is its boxes end to end, each in row-major order and the same at both ends. Wider
+ * element types come first, so every box is aligned without padding. */
+typedef struct mp_transfer_view {
+    mp_digest fingerprint; /* of the whole plan: the same in every rank's view */
+    mp_transfer_cost cost; /* of the whole plan */
+    int32_t rank;          /* or MP_ALL_RANKS */
+
+    size_t round_count;
+    const int32_t *round_starts; /* round r has messages round_starts[r] to round_starts[r + 1] */
+
+    size_t message_count;
+    const int32_t *from, *to; /* ranks */
+    const int64_t *message_bytes;
+    const int32_t *message_starts; /* message m has copies message_starts[m] to [m + 1] */
+
+    size_t copy_count;
+    const int32_t *tensors;     /* whose target buffer is written */
+    const int32_t *src_tensors; /* whose buffer is read: the same, unless weights are tied */
+    const bool *relays;         /* reads the sender's target buffer, filled in an earlier round */
+    /* In buffer coordinates, copy_count x ndim. `ndim` is the most that any tensor has; a tensor
+     * with fewer uses the first ones, and the rest have offset 0 and size 1. */
+    size_t ndim;
+    const int64_t *src_offsets, *dst_offsets, *sizes;
+} mp_transfer_view;
+
+/* Spells out `plan`, which was built for a problem with the same key, for MP_ALL_RANKS or for one
+ * rank. A rank that takes no part gets empty rounds. The view borrows nothing and lives until
+ * `arena` is reset. Fails with MP_ELIMIT past MP_MAX_TRANSFER_COPIES. */
+mp_status mp_transfer_view_build(mp_arena *arena, const mp_transfer_problem *problem,
+                                 const mp_transfer_plan *plan, int32_t rank, mp_transfer_view *out,
+                                 mp_error *err);
+
+typedef struct mp_ranked_candidate {
+    int32_t candidate;   /* its place in the request */
+    const char *refusal; /* why it has no plan, or else NULL */
+    mp_transfer_cost cost;
+} mp_ranked_candidate;
+
+/* Costs `model` under each candidate, and lists all `count` by estimated time, the refused last.
+ * A candidate holds only what differs from the model: meshes, which replace those of the same name
+ * or are added; and if given, a topology, either cap, or a whole other list of tensors.
+ * Fails with the first refusal if no candidate has a plan. `*out` lives in `arena`. */
+mp_status mp_transfer_rank(mp_arena *arena, const mp_transfer_request *model,
+                           const mp_transfer_request *candidates, size_t count,
+                           const mp_progress *progress, const mp_ranked_candidate **out,
+                           mp_error *err);
+
+MP_END_DECLS
+
+#endif
