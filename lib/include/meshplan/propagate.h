@@ -1,0 +1,49 @@
+/* Layouts through a list of operators, with the moves that they need and the total cost. */
+#ifndef MESHPLAN_PROPAGATE_H
+#define MESHPLAN_PROPAGATE_H
+
+#include "meshplan/infer.h"
+
+MP_BEGIN_DECLS
+
+enum { MP_MAX_PROGRAM_CALLS = 1 << 16 };
+
+typedef struct mp_program_tensor {
+    const char *name;
+    mp_operand operand;
+} mp_program_tensor;
+
+typedef struct mp_program_call {
+    mp_op_call call;
+    /* Tensors by name. An output takes over a name that is in use; trailing ones may go unnamed. */
+    const char *const *inputs, *const *outputs;
+    size_t input_count, output_count;
+} mp_program_call;
+
+typedef struct mp_propagate_request {
+    mp_mesh_spec mesh;
+    const mp_program_tensor *tensors; /* those that exist before the first call */
+    size_t tensor_count;
+    const mp_program_call *calls;
+    size_t call_count;
+    bool no_blocks;
+    mp_plan_options options;
+} mp_propagate_request;
+
+typedef struct mp_propagation {
+    mp_digest fingerprint;
+    /* One for each call, as for all ranks. Each plan has its fingerprint and cost, and no steps. */
+    const mp_inference *calls;
+    size_t call_count;
+    mp_cost cost; /* of all calls together, in bytes */
+} mp_propagation;
+
+/* Resolves each call in turn. A tensor that was moved stays at hand in each layout that it has had.
+ * The answer borrows nothing and lives until `arena` is reset. `progress` may be NULL.
+ * Fails as mp_infer does, naming the call. */
+mp_status mp_propagate(mp_arena *arena, const mp_propagate_request *request,
+                       const mp_progress *progress, mp_propagation *out, mp_error *err);
+
+MP_END_DECLS
+
+#endif
