@@ -39,6 +39,20 @@ mp_status mp_groups_along(mp_arena *arena, const mp_mesh *mesh, const char *axes
 mp_status mp_groups_build(mp_arena *arena, const mp_mesh *mesh, const mp_radix *members,
                           int32_t rank, mp_groups *out, mp_error *err);
 
+/* Adds an innermost digit, unless its size is 1. */
+static inline void mp_radix_push(mp_radix *radix, int32_t size, int32_t stride)
+{
+    if (size == 1)
+        return;
+    radix->size[radix->count] = size;
+    radix->stride[radix->count++] = stride;
+}
+
+/* The offset that is counted `index`th, and the index that a position's digits spell. */
+int32_t mp_radix_offset(const mp_radix *radix, int32_t index);
+int32_t mp_radix_index(const mp_radix *radix, int32_t position);
+/* The digits of a position below `rank_count` that `radix` leaves out, the largest stride first. */
+void mp_radix_complement(const mp_radix *radix, int32_t rank_count, mp_radix *out);
 /* How many offsets there are. */
 int32_t mp_radix_volume(const mp_radix *radix);
 /* Writes base + each offset, in order. */

@@ -25,6 +25,7 @@ int32_t mp_ids_find(const mp_ids *ids, int32_t value);
 /* The first place whose value stands earlier too, or -1. */
 int32_t mp_ids_first_repeat(const mp_ids *ids);
 bool mp_ids_ascending(const mp_ids *ids);
+int32_t mp_ids_highest(const mp_ids *ids);
 
 MP_END_DECLS
 

@@ -34,6 +34,7 @@ size_t mp_layout_format(const mp_layout *layout, const mp_mesh *mesh,
  * drops trailing ones. Every rank's tile stays the same. Unknown extents divide. */
 void mp_layout_simplify(mp_layout *layout, const mp_mesh *mesh, const mp_shape *shape);
 
+bool mp_sharding_equal(const mp_sharding *a, const mp_sharding *b);
 bool mp_layout_equal(const mp_layout *a, const mp_layout *b);
 
 /* How many ways a factor cuts. */

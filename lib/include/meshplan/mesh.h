@@ -35,6 +35,8 @@ int mp_mesh_find_axis(const mp_mesh *mesh, const char *name, size_t length);
 int32_t mp_mesh_rank(const mp_mesh *mesh, int32_t position);
 /* -1 for a rank outside the mesh. */
 int32_t mp_mesh_position(const mp_mesh *mesh, int32_t rank);
+/* The same, failing with a message about the field "rank". */
+mp_status mp_mesh_locate(const mp_mesh *mesh, int32_t rank, int32_t *position, mp_error *err);
 void mp_mesh_coordinates(const mp_mesh *mesh, int32_t position, int32_t coordinate[MP_MAX_AXES]);
 
 /* The same sizes and ranks, whatever the names. */

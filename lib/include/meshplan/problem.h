@@ -54,8 +54,16 @@ typedef struct mp_problem {
 /* `out` borrows the request's id lists and nothing else. */
 mp_status mp_problem_parse(const mp_plan_request *request, mp_problem *out, mp_error *err);
 
-/* Validates and simplifies a problem whose fields were filled in directly. */
+/* The first half of that: all but the layouts. Without a shape, `out->shape` has no dimensions. */
+mp_status mp_problem_begin(const mp_plan_request *request, mp_problem *out, mp_error *err);
+
+/* The second half: validates and simplifies a problem whose fields were filled in directly. */
 mp_status mp_problem_finish(mp_problem *problem, mp_error *err);
+
+/* The source axis whose reduction stays pending on `dst_axis`: the one of the same name. */
+int mp_problem_kept_axis(const mp_problem *problem, int dst_axis);
+/* Whether both ends lie on one mesh, axis for axis. */
+bool mp_problem_on_one_mesh(const mp_problem *problem);
 
 enum { MP_PROBLEM_KEY_BYTES = 4096 };
 /* Writes exactly what the plan depends on, the planner version included and axis names left out,

@@ -1,0 +1,119 @@
+#include "meshplan/groups.h"
+
+#include "core/scanner.h"
+
+int32_t mp_radix_volume(const mp_radix *radix)
+{
+    int32_t volume = 1;
+    for (int i = 0; i < radix->count; i++)
+        volume *= radix->size[i];
+    return volume;
+}
+
+int32_t mp_radix_offset(const mp_radix *radix, int32_t index)
+{
+    int32_t offset = 0;
+    for (int i = radix->count - 1; i >= 0; i--) {
+        offset += index % radix->size[i] * radix->stride[i];
+        index /= radix->size[i];
+    }
+    return offset;
+}
+
+int32_t mp_radix_index(const mp_radix *radix, int32_t position)
+{
+    int32_t index = 0;
+    for (int i = 0; i < radix->count; i++)
+        index = index * radix->size[i] + position / radix->stride[i] % radix->size[i];
+    return index;
+}
+
+void mp_radix_expand(const mp_radix *radix, int32_t base, int32_t *out)
+{
+    int32_t filled = 1;
+    out[0] = base;
+    for (int i = radix->count - 1; i >= 0; i--) {
+        for (int32_t digit = 1; digit < radix->size[i]; digit++) {
+            int32_t *restrict copy = out + (ptrdiff_t)digit * filled;
+            int32_t shift = digit * radix->stride[i];
+            for (int32_t k = 0; k < filled; k++)
+                copy[k] = out[k] + shift;
+        }
+        filled *= radix->size[i];
+    }
+}
+
+void mp_radix_complement(const mp_radix *radix, int32_t rank_count, mp_radix *out)
+{
+    out->count = 0;
+    for (int32_t ceiling = rank_count; ceiling > 1;) {
+        int32_t stride = 0, top = 1;
+        for (int i = 0; i < radix->count; i++) {
+            if (radix->stride[i] < ceiling && radix->stride[i] > stride) {
+                stride = radix->stride[i];
+                top = stride * radix->size[i];
+            }
+        }
+        if (top < ceiling)
+            mp_radix_push(out, ceiling / top, top);
+        ceiling = stride;
+    }
+}
+
+mp_status mp_groups_build(mp_arena *arena, const mp_mesh *mesh, const mp_radix *members,
+                          int32_t rank, mp_groups *out, mp_error *err)
+{
+    out->pattern.members = *members;
+    mp_radix_complement(members, mesh->rank_count, &out->pattern.bases);
+    out->size = mp_radix_volume(members);
+    out->member = -1;
+
+    mp_radix listed = *members;
+    int32_t base = 0, position = rank == MP_ALL_RANKS ? -1 : mp_mesh_position(mesh, rank);
+    if (rank == MP_ALL_RANKS) {
+        out->count = mesh->rank_count / out->size;
+        listed = out->pattern.bases;
+        for (int i = 0; i < members->count; i++)
+            mp_radix_push(&listed, members->size[i], members->stride[i]);
+    } else if (position >= 0) {
+        out->count = 1;
+        out->member = mp_radix_index(members, position);
+        base = position - mp_radix_offset(members, out->member);
+    } else {
+        out->count = 0;
+        out->ranks = NULL;
+        return MP_OK;
+    }
+
+    int32_t *ranks, total = out->count * out->size;
+    MP_ALLOC(arena, ranks, total, err);
+    mp_radix_expand(&listed, base, ranks);
+    if (mesh->ranks) {
+        const int32_t *rank_at = mp_ids_values(mesh->ranks);
+        for (int32_t i = 0; i < total; i++)
+            ranks[i] = rank_at[ranks[i]];
+    }
+    out->ranks = ranks;
+    return MP_OK;
+}
+
+mp_status mp_groups_along(mp_arena *arena, const mp_mesh *mesh, const char *axes, int32_t rank,
+                          mp_groups *out, mp_error *err)
+{
+    mp_scanner scanner = {axes ? axes : "", "axes", err};
+    mp_radix members = {0};
+    uint32_t used = 0;
+    char closing = mp_scan_open(&scanner);
+    do {
+        int axis;
+        MP_TRY(mp_scan_axis(&scanner, mesh, mp_scan_word(&scanner), &used, &axis));
+        mp_radix_push(&members, mesh->size[axis], mesh->stride[axis]);
+    } while (mp_scan_take(&scanner, ',') && mp_scan_peek(&scanner) != closing);
+    MP_TRY(mp_scan_require(&scanner, closing));
+    MP_TRY(mp_scan_require(&scanner, '\0'));
+
+    int32_t position;
+    if (rank != MP_ALL_RANKS)
+        MP_TRY(mp_mesh_locate(mesh, rank, &position, err));
+    return mp_groups_build(arena, mesh, &members, rank, out, err);
+}

@@ -1,0 +1,321 @@
+/* Layouts that list their dimensions: the notation itself, JAX's PartitionSpec and HyperParallel's
+ * tensor maps. */
+#include "core/notation.h"
+
+#include <stdio.h>
+#include <string.h>
+
+void mp_layout_pad(mp_layout *layout, int ndim)
+{
+    while (layout->ndim < ndim)
+        layout->dim[layout->ndim++].count = 0;
+}
+
+mp_status mp_reader_insert_factor(mp_layout_reader *reader, mp_sharding *sharding, int at,
+                                  int32_t factor)
+{
+    if (sharding->count == MP_MAX_FACTORS)
+        return mp_fail(reader->scanner.err, MP_ELIMIT,
+                       "%s: more than the limit of %d axes and block counts on one dimension",
+                       reader->scanner.field, MP_MAX_FACTORS);
+    for (int i = sharding->count++; i > at; i--)
+        sharding->factor[i] = sharding->factor[i - 1];
+    sharding->factor[at] = factor;
+    return MP_OK;
+}
+
+mp_status mp_reader_pending(mp_layout_reader *reader, int axis)
+{
+    mp_word word = mp_scan_word(&reader->scanner);
+    mp_reduce reduce = mp_reduce_find(word.text, word.length);
+    if (reduce == MP_REDUCE_NONE)
+        return mp_fail(
+            reader->scanner.err, MP_EINVAL,
+            "%s: unknown reduction \"%.*s\"; expected sum, avg, max, min, prod, all or any",
+            reader->scanner.field, MP_WORD_ARGS(word));
+    reader->layout->pending[axis] = (uint8_t)reduce;
+    return MP_OK;
+}
+
+static mp_status read_factor(mp_layout_reader *reader, mp_word word, bool numeric,
+                             mp_sharding *sharding)
+{
+    mp_scanner *scanner = &reader->scanner;
+    const mp_mesh *mesh = reader->mesh;
+    int64_t number;
+    int factor;
+    bool is_number = mp_word_number(word, &number);
+    if (numeric) {
+        if (!is_number || number < 0 || number >= mesh->axis_count)
+            return mp_fail(scanner->err, MP_EINVAL,
+                           "%s: \"%.*s\" is no mesh axis; expected 0..%d, or -1 alone for none",
+                           scanner->field, MP_WORD_ARGS(word), mesh->axis_count - 1);
+        factor = mesh->axis_count - 1 - (int)number;
+        MP_TRY(mp_scan_use_axis(scanner, mesh, factor, &reader->used_axes));
+    } else if (is_number) {
+        if (number < 1 || number > INT32_MAX)
+            return mp_fail(scanner->err, MP_EINVAL,
+                           "%s: %.*s is no count of blocks (1..%d); a numeric tensor map takes the "
+                           "prefix \"map:\"",
+                           scanner->field, MP_WORD_ARGS(word), INT32_MAX);
+        factor = -(int)number;
+    } else {
+        MP_TRY(mp_scan_axis(scanner, mesh, word, &reader->used_axes, &factor));
+    }
+    return mp_reader_insert_factor(reader, sharding, sharding->count, factor);
+}
+
+static bool is_unsharded(mp_word word, bool numeric)
+{
+    return mp_word_is_none(word) || (numeric && mp_word_is(word, "-1"));
+}
+
+static mp_status read_dimension(mp_layout_reader *reader, bool numeric)
+{
+    mp_scanner *scanner = &reader->scanner;
+    mp_layout *layout = reader->layout;
+    if (layout->ndim == MP_MAX_DIMS)
+        return mp_fail(scanner->err, MP_ELIMIT, "%s: more than the limit of %d dimensions",
+                       scanner->field, MP_MAX_DIMS);
+    mp_layout_pad(layout, layout->ndim + 1);
+    mp_sharding *sharding = &layout->dim[layout->ndim - 1];
+    char closing = mp_scan_open(scanner);
+    if (!closing) {
+        mp_word word = mp_scan_word(scanner);
+        if (is_unsharded(word, numeric))
+            return MP_OK;
+        MP_TRY(read_factor(reader, word, numeric, sharding));
+        /* Alone, a count of blocks cuts nothing: this is a tensor map without its prefix. */
+        if (sharding->factor[0] < 0)
+            return mp_fail(scanner->err, MP_EINVAL,
+                           "%s: \"%.*s\" is no axis; blocks are written (%.*s,AXIS), and a numeric "
+                           "tensor map takes the prefix \"map:\"",
+                           scanner->field, MP_WORD_ARGS(word), MP_WORD_ARGS(word));
+        return MP_OK;
+    }
+    while (mp_scan_peek(scanner) != closing) {
+        MP_TRY(read_factor(reader, mp_scan_word(scanner), numeric, sharding));
+        if (!mp_scan_take(scanner, ','))
+            break;
+    }
+    return mp_scan_require(scanner, closing);
+}
+
+/* Takes `keyword` and the character after it, or nothing. */
+static bool take_keyword(mp_scanner *scanner, const char *keyword, char follower)
+{
+    mp_scanner ahead = *scanner;
+    if (!mp_word_is(mp_scan_word(&ahead), keyword) || !mp_scan_take(&ahead, follower))
+        return false;
+    *scanner = ahead;
+    return true;
+}
+
+/* "tp:sum,dp:sum" */
+static mp_status read_pending_list(mp_layout_reader *reader)
+{
+    mp_scanner *scanner = &reader->scanner;
+    while (mp_scan_peek(scanner)) {
+        int axis;
+        MP_TRY(
+            mp_scan_axis(scanner, reader->mesh, mp_scan_word(scanner), &reader->used_axes, &axis));
+        MP_TRY(mp_scan_require(scanner, ':'));
+        MP_TRY(mp_reader_pending(reader, axis));
+        if (!mp_scan_take(scanner, ','))
+            break;
+    }
+    return MP_OK;
+}
+
+/* JAX's "{'tp', 'dp'}" after "unreduced=". */
+static mp_status read_unreduced(mp_layout_reader *reader)
+{
+    mp_scanner *scanner = &reader->scanner;
+    MP_TRY(mp_scan_require(scanner, '{'));
+    do {
+        int axis;
+        MP_TRY(
+            mp_scan_axis(scanner, reader->mesh, mp_scan_word(scanner), &reader->used_axes, &axis));
+        reader->layout->pending[axis] = MP_REDUCE_SUM;
+    } while (mp_scan_take(scanner, ','));
+    return mp_scan_require(scanner, '}');
+}
+
+/* Python prints a whole layout in brackets, as the notation writes one dimension. They are the
+ * whole layout's only where the text cannot mean one dimension. */
+static bool brackets_wrap_all(const mp_layout_reader *reader, bool numeric)
+{
+    mp_scanner ahead = reader->scanner;
+    char closing = mp_scan_open(&ahead);
+    if (!closing)
+        return false;
+    bool from_python = numeric || strpbrk(ahead.at, "'\"");
+    int entries = 0;
+    while (mp_scan_peek(&ahead) != closing) {
+        if (mp_scan_open(&ahead) || is_unsharded(mp_scan_word(&ahead), numeric))
+            return true;
+        entries++;
+        if (!mp_scan_take(&ahead, ','))
+            break;
+    }
+    if (!mp_scan_take(&ahead, closing) || mp_scan_peek(&ahead) == ',')
+        return false;
+    if (closing == ']' || entries == 0)
+        return true;
+    return from_python && reader->shape && reader->shape->ndim == entries;
+}
+
+static bool take_partition_spec(mp_scanner *scanner)
+{
+    return take_keyword(scanner, "P", '(') || take_keyword(scanner, "PartitionSpec", '(') ||
+           take_keyword(scanner, "jax.P", '(') ||
+           take_keyword(scanner, "jax.sharding.PartitionSpec", '(');
+}
+
+static mp_status read_dimensions(mp_layout_reader *reader)
+{
+    mp_scanner *scanner = &reader->scanner;
+    bool numeric = take_keyword(scanner, "map", ':');
+    char closing = '\0';
+    reader->open_ended = !numeric && strchr(scanner->at, '(') && take_partition_spec(scanner);
+    if (reader->open_ended)
+        closing = ')';
+    else if (brackets_wrap_all(reader, numeric))
+        closing = mp_scan_open(scanner);
+
+    for (bool more = mp_scan_peek(scanner) != closing && mp_scan_peek(scanner) != ';'; more;) {
+        if (reader->open_ended && take_keyword(scanner, "unreduced", '='))
+            MP_TRY(read_unreduced(reader));
+        else
+            MP_TRY(read_dimension(reader, numeric));
+        more = mp_scan_take(scanner, ',') && !(closing && mp_scan_peek(scanner) == closing);
+    }
+    if (closing)
+        MP_TRY(mp_scan_require(scanner, closing));
+    if (mp_scan_take(scanner, ';'))
+        MP_TRY(read_pending_list(reader));
+    return mp_scan_require(scanner, '\0');
+}
+
+static mp_status check_pending_kinds(const mp_layout_reader *reader)
+{
+    mp_reduce first = MP_REDUCE_NONE;
+    for (int axis = 0; axis < reader->mesh->axis_count; axis++) {
+        mp_reduce kind = reader->layout->pending[axis];
+        if (kind == MP_REDUCE_NONE || reader->mesh->size[axis] == 1)
+            continue;
+        if (first == MP_REDUCE_NONE)
+            first = kind;
+        if (!mp_reduce_commute(first, kind))
+            return mp_fail(reader->scanner.err, MP_EINVAL,
+                           "%s: pending %s and %s do not mix; only sum and avg do",
+                           reader->scanner.field, mp_reduce_name(first), mp_reduce_name(kind));
+    }
+    return MP_OK;
+}
+
+static mp_status read_with(mp_status (*read)(mp_layout_reader *), mp_layout_reader *reader)
+{
+    mp_layout *layout = reader->layout;
+    layout->ndim = 0;
+    memset(layout->pending, MP_REDUCE_NONE, sizeof layout->pending);
+    MP_TRY(read(reader));
+    MP_TRY(check_pending_kinds(reader));
+    if (!reader->shape)
+        return MP_OK;
+    if (reader->open_ended)
+        mp_layout_pad(layout, reader->shape->ndim);
+    if (layout->ndim != reader->shape->ndim)
+        return mp_fail(reader->scanner.err, MP_EINVAL,
+                       "%s: the layout has %d dimension%s, but the shape has %d; write None for "
+                       "each unsharded one",
+                       reader->scanner.field, layout->ndim, layout->ndim == 1 ? "" : "s",
+                       reader->shape->ndim);
+    return MP_OK;
+}
+
+/* "R" is an axis on a mesh that has one, and Replicate on a mesh that has none. With an axis "r"
+ * it could be either. */
+static mp_status read_placements_or_dimensions(mp_layout_reader *reader)
+{
+    mp_layout listed;
+    mp_layout_reader other = *reader;
+    other.layout = &listed;
+    other.scanner.err = NULL;
+    mp_scanner ahead = reader->scanner;
+    mp_scan_open(&ahead);
+    mp_word first = mp_scan_word(&ahead);
+    if (read_with(read_dimensions, &other) != MP_OK)
+        return read_with(mp_placements_read, reader);
+
+    int axis = mp_mesh_find_axis(reader->mesh, first.text, first.length);
+    bool exact = axis < 0 || strncmp(reader->mesh->name[axis], first.text, first.length) == 0;
+    other = *reader;
+    other.scanner.err = NULL;
+    if (!exact && read_with(mp_placements_read, &other) == MP_OK)
+        return mp_fail(reader->scanner.err, MP_EINVAL,
+                       "%s: \"%.*s\" could be axis \"%s\" or a DTensor placement; spell it out",
+                       reader->scanner.field, MP_WORD_ARGS(first), reader->mesh->name[axis]);
+    return read_with(read_dimensions, reader);
+}
+
+mp_status mp_layout_read(const char *field, const char *text, const mp_mesh *mesh,
+                         const mp_shape *shape, mp_layout *out, bool *open_ended, mp_error *err)
+{
+    if (!text)
+        return mp_fail(err, MP_EINVAL, "%s: missing; expected a layout such as dp,None", field);
+    mp_layout_reader reader = {{text, field, err}, mesh, shape, out, 0, false};
+    mp_status status = mp_placements_ahead(reader.scanner) ? read_placements_or_dimensions(&reader)
+                                                           : read_with(read_dimensions, &reader);
+    *open_ended = reader.open_ended;
+    return status;
+}
+
+mp_status mp_layout_parse(const char *field, const char *text, const mp_mesh *mesh,
+                          const mp_shape *shape, mp_layout *out, mp_error *err)
+{
+    bool open_ended;
+    return mp_layout_read(field, text, mesh, shape, out, &open_ended, err);
+}
+
+static char *write_sharding(char *at, const mp_sharding *sharding, const mp_mesh *mesh)
+{
+    enum { NUMBER_BYTES = sizeof "2147483647" };
+    if (sharding->count == 0)
+        return stpcpy(at, "None");
+    bool tuple = sharding->count > 1 || sharding->factor[0] < 0;
+    if (tuple)
+        *at++ = '(';
+    for (int i = 0; i < sharding->count; i++) {
+        if (i > 0)
+            *at++ = ',';
+        if (sharding->factor[i] >= 0)
+            at = stpcpy(at, mesh->name[sharding->factor[i]]);
+        else
+            at += snprintf(at, NUMBER_BYTES, "%d", -sharding->factor[i]);
+    }
+    if (tuple)
+        *at++ = ')';
+    return at;
+}
+
+size_t mp_layout_format(const mp_layout *layout, const mp_mesh *mesh,
+                        char text[MP_LAYOUT_TEXT_BYTES])
+{
+    char *at = text, separator = ';';
+    for (int dim = 0; dim < layout->ndim; dim++) {
+        if (dim > 0)
+            *at++ = ',';
+        at = write_sharding(at, &layout->dim[dim], mesh);
+    }
+    for (int axis = 0; axis < mesh->axis_count; axis++) {
+        if (layout->pending[axis] == MP_REDUCE_NONE)
+            continue;
+        *at++ = separator;
+        separator = ',';
+        at = stpcpy(stpcpy(stpcpy(at, mesh->name[axis]), ":"),
+                    mp_reduce_name(layout->pending[axis]));
+    }
+    *at = '\0';
+    return (size_t)(at - text);
+}

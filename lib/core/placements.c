@@ -1,0 +1,198 @@
+/* Layouts as DTensor prints them, one placement for each mesh axis:
+ * "(Shard(dim=0), Replicate(), Partial(sum))", "S(0),R,P(sum)", "S(0)[1]S(0)[0]" or "_S(0, 2)". */
+#include "core/notation.h"
+
+#include <inttypes.h>
+
+typedef enum placement_kind {
+    NO_PLACEMENT,
+    REPLICATE,
+    SHARD,
+    STRIDED_SHARD,
+    PARTIAL
+} placement_kind;
+
+typedef struct shard {
+    int axis;
+    int64_t dim, split_factor, order;
+} shard;
+
+static placement_kind take_kind(mp_scanner *scanner)
+{
+    static const struct {
+        const char *name;
+        placement_kind kind;
+    } names[] = {
+        {"Replicate", REPLICATE}, {"Shard", SHARD}, {"_StridedShard", STRIDED_SHARD},
+        {"Partial", PARTIAL},     {"R", REPLICATE}, {"S", SHARD},
+        {"_S", STRIDED_SHARD},    {"P", PARTIAL},   {"StridedShard", STRIDED_SHARD},
+    };
+    mp_word word = mp_scan_word(scanner);
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (mp_word_is(word, names[i].name))
+            return names[i].kind;
+    /* Short forms may stand without commas: "RRS(0)". */
+    if (word.length < 2 || (word.text[0] != 'R' && word.text[0] != 'P'))
+        return NO_PLACEMENT;
+    for (size_t i = 1; i < word.length; i++)
+        if (word.text[i] != 'R' && word.text[i] != 'P' && word.text[i] != 'S' &&
+            word.text[i] != '_')
+            return NO_PLACEMENT;
+    scanner->at = word.text + 1;
+    return word.text[0] == 'R' ? REPLICATE : PARTIAL;
+}
+
+/* Skips the "dim=" of a keyword argument. */
+static void skip_argument_name(mp_scanner *scanner)
+{
+    mp_scanner ahead = *scanner;
+    if (mp_scan_word(&ahead).length && mp_scan_take(&ahead, '='))
+        *scanner = ahead;
+}
+
+bool mp_placements_ahead(mp_scanner scanner)
+{
+    mp_scan_open(&scanner);
+    char initial = (char)(mp_scan_peek(&scanner) | 0x20);
+    if (initial != 'r' && initial != 's' && initial != 'p' && *scanner.at != '_')
+        return false;
+    const char *start = scanner.at;
+    placement_kind kind = take_kind(&scanner);
+    if (kind != PARTIAL || scanner.at - start > 1 || !mp_scan_take(&scanner, '('))
+        return kind != NO_PLACEMENT;
+    mp_word inside = mp_scan_word(&scanner); /* P(sum) is DTensor's, and P('dp') is JAX's */
+    return mp_reduce_find(inside.text, inside.length) != MP_REDUCE_NONE;
+}
+
+static mp_status read_number(mp_scanner *scanner, int64_t *out)
+{
+    skip_argument_name(scanner);
+    mp_scanner before = *scanner;
+    if (!mp_word_number(mp_scan_word(scanner), out))
+        return mp_scan_expected(&before, "a whole number");
+    return MP_OK;
+}
+
+static mp_status read_shard(mp_layout_reader *reader, bool strided, shard *out)
+{
+    mp_scanner *scanner = &reader->scanner;
+    MP_TRY(mp_scan_require(scanner, '('));
+    MP_TRY(read_number(scanner, &out->dim));
+    if (strided) {
+        MP_TRY(mp_scan_require(scanner, ','));
+        MP_TRY(read_number(scanner, &out->split_factor));
+    }
+    MP_TRY(mp_scan_require(scanner, ')'));
+    if (mp_scan_take(scanner, '[')) {
+        MP_TRY(read_number(scanner, &out->order));
+        MP_TRY(mp_scan_require(scanner, ']'));
+    }
+    int ndim = reader->shape ? reader->shape->ndim : MP_MAX_DIMS;
+    if (out->dim >= ndim || out->dim < (reader->shape ? -ndim : 0))
+        return mp_fail(scanner->err, MP_EINVAL, "%s: Shard(%" PRId64 ") is outside %s",
+                       scanner->field, out->dim,
+                       reader->shape ? "the shape's dimensions" : "0..15, and no shape is given");
+    if (out->dim < 0)
+        out->dim += ndim;
+    if (out->split_factor < 1 || out->split_factor > INT32_MAX)
+        return mp_fail(scanner->err, MP_EINVAL, "%s: split factor %" PRId64 " is outside 1..%d",
+                       scanner->field, out->split_factor, INT32_MAX);
+    return MP_OK;
+}
+
+static mp_status read_partial(mp_layout_reader *reader, int axis)
+{
+    mp_scanner *scanner = &reader->scanner;
+    reader->layout->pending[axis] = MP_REDUCE_SUM;
+    if (!mp_scan_take(scanner, '('))
+        return MP_OK;
+    skip_argument_name(scanner);
+    if (mp_scan_peek(scanner) != ')')
+        MP_TRY(mp_reader_pending(reader, axis));
+    return mp_scan_require(scanner, ')');
+}
+
+static mp_status inexpressible(const mp_layout_reader *reader, const shard *cut, const char *why)
+{
+    return mp_fail(reader->scanner.err, MP_EINVAL,
+                   "%s: no layout equals these strided shards of dimension %" PRId64 ": %s",
+                   reader->scanner.field, cut->dim, why);
+}
+
+/* A placement cuts the local buffer that the earlier ones left, so it uses up their blocks from the
+ * front: _StridedShard(0, 2) on dp and then Shard(0) on tp=2 is (2,dp) and then (tp,dp). */
+static mp_status apply_shard(mp_layout_reader *reader, const shard *cut, bool *reordered)
+{
+    mp_sharding *sharding = &reader->layout->dim[cut->dim];
+    int32_t skipped = (int32_t)cut->split_factor, size = reader->mesh->size[cut->axis];
+    for (int i = 0; i < sharding->count; i++) {
+        int32_t blocks = -sharding->factor[i];
+        if (blocks <= 1 || size == 1)
+            continue;
+        *reordered = true;
+        if (skipped % blocks == 0) {
+            skipped /= blocks;
+            continue;
+        }
+        if (blocks % ((int64_t)skipped * size) != 0)
+            return inexpressible(reader, cut, "an axis straddles a split factor");
+        sharding->factor[i] = cut->axis;
+        if (blocks / skipped > size)
+            MP_TRY(mp_reader_insert_factor(reader, sharding, i + 1, -blocks / skipped / size));
+        return skipped > 1 ? mp_reader_insert_factor(reader, sharding, i, -skipped) : MP_OK;
+    }
+    if (skipped > 1 && size > 1)
+        MP_TRY(mp_reader_insert_factor(reader, sharding, sharding->count, -skipped));
+    return mp_reader_insert_factor(reader, sharding, sharding->count, cut->axis);
+}
+
+static mp_status apply_shards(mp_layout_reader *reader, const shard *shards, int count)
+{
+    bool reordered[MP_MAX_DIMS] = {false};
+    for (int i = 0; i < count; i++) {
+        mp_layout_pad(reader->layout, (int)shards[i].dim + 1);
+        MP_TRY(apply_shard(reader, &shards[i], &reordered[shards[i].dim]));
+    }
+    for (int i = 0; i < count && reader->shape; i++) {
+        int64_t dim = shards[i].dim;
+        if (reordered[dim] &&
+            !mp_sharding_even(&reader->layout->dim[dim], reader->mesh, reader->shape->extent[dim]))
+            return inexpressible(reader, &shards[i], "they do not divide its extent");
+    }
+    return MP_OK;
+}
+
+mp_status mp_placements_read(mp_layout_reader *reader)
+{
+    mp_scanner *scanner = &reader->scanner;
+    shard shards[MP_MAX_AXES];
+    int shard_count = 0, axis = 0, axis_count = reader->mesh->axis_count;
+    char closing = mp_scan_open(scanner);
+    reader->open_ended = true;
+    for (; mp_scan_peek(scanner) != closing && axis < axis_count; axis++) {
+        mp_scanner before = *scanner;
+        placement_kind kind = take_kind(scanner);
+        if (kind == NO_PLACEMENT)
+            return mp_scan_expected(&before, "Shard(DIM), Replicate() or Partial(OP)");
+        if (kind == PARTIAL) {
+            MP_TRY(read_partial(reader, axis));
+        } else if (kind != REPLICATE) {
+            shard cut = {.axis = axis, .split_factor = 1};
+            MP_TRY(read_shard(reader, kind == STRIDED_SHARD, &cut));
+            int at = shard_count++;
+            for (; at > 0 && shards[at - 1].order > cut.order; at--)
+                shards[at] = shards[at - 1];
+            shards[at] = cut;
+        } else if (mp_scan_take(scanner, '(')) {
+            MP_TRY(mp_scan_require(scanner, ')'));
+        }
+        mp_scan_take(scanner, ',');
+    }
+    if (axis < axis_count || (mp_scan_peek(scanner) != closing && mp_scan_peek(scanner)))
+        return mp_fail(scanner->err, MP_EINVAL,
+                       "%s: too %s placements; expected one for each of the mesh's %d axes",
+                       scanner->field, axis < axis_count ? "few" : "many", axis_count);
+    MP_TRY(mp_scan_require(scanner, closing));
+    MP_TRY(mp_scan_require(scanner, '\0'));
+    return apply_shards(reader, shards, shard_count);
+}

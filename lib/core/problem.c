@@ -1,0 +1,130 @@
+#include "meshplan/problem.h"
+
+#include "core/notation.h"
+
+#include <string.h>
+
+static const char *const profile_names[] = {
+    [MP_PROFILE_ANY] = "any",
+    [MP_PROFILE_COLLECTIVE] = "collective",
+    [MP_PROFILE_CLASSIC] = "classic",
+};
+
+const char *mp_profile_name(mp_profile profile)
+{
+    return profile_names[profile];
+}
+
+mp_status mp_profile_parse(const char *text, mp_profile *out, mp_error *err)
+{
+    mp_scanner scanner = {text && *text ? text : "any", "steps", err};
+    mp_word word = mp_scan_word(&scanner);
+    for (*out = MP_PROFILE_ANY; *out <= MP_PROFILE_CLASSIC && !mp_scan_peek(&scanner); ++*out)
+        if (mp_word_is(word, profile_names[*out]))
+            return MP_OK;
+    *out = MP_PROFILE_ANY;
+    return mp_fail(err, MP_EINVAL,
+                   "steps: unknown profile \"%.64s\"; expected any, collective or classic", text);
+}
+
+static mp_status parse_meshes(const mp_plan_request *request, mp_problem *out, mp_error *err)
+{
+    MP_TRY(mp_mesh_parse(request->mesh, "mesh", "ranks", &out->src.mesh, err));
+    mp_mesh_spec target = request->to_mesh;
+    if (!target.axes && !target.ranks) {
+        out->dst.mesh = out->src.mesh;
+        return MP_OK;
+    }
+    if (!target.axes)
+        target.axes = request->mesh.axes;
+    return mp_mesh_parse(target, "to_mesh", "to_ranks", &out->dst.mesh, err);
+}
+
+mp_status mp_problem_begin(const mp_plan_request *request, mp_problem *out, mp_error *err)
+{
+    const mp_dtype *dtype;
+    MP_TRY(parse_meshes(request, out, err));
+    MP_TRY(mp_dtype_parse("dtype", request->dtype, &dtype, err));
+    out->item_bytes = dtype->bytes;
+    out->options = request->options;
+    out->shape.ndim = 0;
+    if (!request->shape)
+        return MP_OK;
+    return mp_shape_build("shape", request->shape, request->ndim, dtype->bytes, &out->shape, err);
+}
+
+mp_status mp_problem_parse(const mp_plan_request *request, mp_problem *out, mp_error *err)
+{
+    MP_TRY(mp_problem_begin(request, out, err));
+    const mp_shape *shape = request->shape ? &out->shape : NULL;
+    mp_layout *src = &out->src.layout, *dst = &out->dst.layout;
+    bool src_open, dst_open;
+    MP_TRY(mp_layout_read("from", request->from, &out->src.mesh, shape, src, &src_open, err));
+    MP_TRY(mp_layout_read("to", request->to, &out->dst.mesh, shape, dst, &dst_open, err));
+    if (!shape) {
+        if (src_open)
+            mp_layout_pad(src, dst->ndim);
+        if (dst_open)
+            mp_layout_pad(dst, src->ndim);
+        for (; out->shape.ndim < src->ndim; out->shape.ndim++)
+            out->shape.extent[out->shape.ndim] = MP_UNKNOWN;
+    }
+    return mp_problem_finish(out, err);
+}
+
+int mp_problem_kept_axis(const mp_problem *problem, int dst_axis)
+{
+    const char *name = problem->dst.mesh.name[dst_axis];
+    return mp_mesh_find_axis(&problem->src.mesh, name, strlen(name));
+}
+
+bool mp_problem_on_one_mesh(const mp_problem *problem)
+{
+    for (int axis = 0; axis < problem->dst.mesh.axis_count; axis++)
+        if (problem->dst.layout.pending[axis] && mp_problem_kept_axis(problem, axis) != axis)
+            return false;
+    return mp_mesh_equal(&problem->src.mesh, &problem->dst.mesh);
+}
+
+static mp_status check_kept_reductions(const mp_problem *problem, mp_error *err)
+{
+    const mp_placement *src = &problem->src, *dst = &problem->dst;
+    uint32_t kept = 0;
+    for (int axis = 0; axis < dst->mesh.axis_count; axis++) {
+        mp_reduce kind = dst->layout.pending[axis];
+        if (kind == MP_REDUCE_NONE)
+            continue;
+        int origin = mp_problem_kept_axis(problem, axis);
+        if (origin < 0 || src->layout.pending[origin] != kind || kept >> origin & 1)
+            return mp_fail(err, MP_EINVAL,
+                           "to: %s:%s is not pending in the source; a target may keep a pending "
+                           "reduction but not gain one",
+                           dst->mesh.name[axis], mp_reduce_name(kind));
+        if (src->mesh.size[origin] != dst->mesh.size[axis])
+            return mp_fail(err, MP_EINVAL,
+                           "to: %s:%s cannot stay pending: the axis has size %d in mesh and %d in "
+                           "to_mesh",
+                           dst->mesh.name[axis], mp_reduce_name(kind), src->mesh.size[origin],
+                           dst->mesh.size[axis]);
+        kept |= 1U << origin;
+    }
+    return MP_OK;
+}
+
+mp_status mp_problem_finish(mp_problem *problem, mp_error *err)
+{
+    mp_placement *src = &problem->src, *dst = &problem->dst;
+    mp_plan_options *options = &problem->options;
+    if (src->layout.ndim != problem->shape.ndim || dst->layout.ndim != problem->shape.ndim)
+        return mp_fail(err, MP_EINVAL,
+                       "to: the number of dimensions is %d, but %d in from and %d in the shape",
+                       dst->layout.ndim, src->layout.ndim, problem->shape.ndim);
+    if ((unsigned)options->steps > MP_PROFILE_CLASSIC)
+        return mp_fail(err, MP_EINVAL, "steps: unknown profile %d", (int)options->steps);
+    mp_layout_simplify(&src->layout, &src->mesh, &problem->shape);
+    mp_layout_simplify(&dst->layout, &dst->mesh, &problem->shape);
+    MP_TRY(check_kept_reductions(problem, err));
+    MP_TRY(mp_topology_resolve(&options->topology, &options->topology, err));
+    MP_TRY(mp_topology_covers(&options->topology, &src->mesh, err));
+    return mp_topology_covers(&options->topology, &dst->mesh, err);
+}

@@ -1,0 +1,104 @@
+#include "core/scanner.h"
+
+char mp_scan_open(mp_scanner *scanner)
+{
+    if (mp_scan_take(scanner, '('))
+        return ')';
+    if (mp_scan_take(scanner, '['))
+        return ']';
+    return mp_scan_take(scanner, '{') ? '}' : '\0';
+}
+
+/* The C library's versions depend on the locale, and a plan must not. */
+static bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+static int lower(char c)
+{
+    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
+static bool in_word(char c)
+{
+    return (lower(c) >= 'a' && lower(c) <= 'z') || is_digit(c) || c == '_' || c == '-' || c == '.';
+}
+
+mp_word mp_scan_word(mp_scanner *scanner)
+{
+    mp_scan_peek(scanner);
+    mp_word word = {scanner->at, 0};
+    while (in_word(word.text[word.length]))
+        word.length++;
+    scanner->at += word.length;
+    return word;
+}
+
+bool mp_word_is(mp_word word, const char *keyword)
+{
+    for (size_t i = 0; i < word.length; i++)
+        if (!keyword[i] || lower(word.text[i]) != lower(keyword[i]))
+            return false;
+    return !keyword[word.length];
+}
+
+bool mp_word_is_none(mp_word word)
+{
+    if (word.length == 1)
+        return word.text[0] == '-' || word.text[0] == '_';
+    return word.length == 4 && (mp_word_is(word, "none") || mp_word_is(word, "null"));
+}
+
+bool mp_word_number(mp_word word, int64_t *out)
+{
+    bool negative = word.length > 1 && word.text[0] == '-';
+    int64_t value = 0;
+    for (size_t i = negative; i < word.length; i++) {
+        if (!is_digit(word.text[i]))
+            return false;
+        value = value < INT64_MAX / 100 ? value * 10 + (word.text[i] - '0') : INT64_MAX;
+    }
+    *out = negative ? -value : value;
+    return word.length > 0;
+}
+
+mp_status mp_scan_expected(mp_scanner *scanner, const char *what)
+{
+    if (!mp_scan_peek(scanner))
+        return mp_fail(scanner->err, MP_EINVAL, "%s: expected %s, but the text ends",
+                       scanner->field, what);
+    return mp_fail(scanner->err, MP_EINVAL, "%s: expected %s at \"%.32s\"", scanner->field, what,
+                   scanner->at);
+}
+
+mp_status mp_scan_require(mp_scanner *scanner, char c)
+{
+    if (!c)
+        return mp_scan_peek(scanner) ? mp_scan_expected(scanner, "',' or the end") : MP_OK;
+    char quoted[] = {'\'', c, '\'', '\0'};
+    return mp_scan_take(scanner, c) ? MP_OK : mp_scan_expected(scanner, quoted);
+}
+
+mp_status mp_scan_use_axis(mp_scanner *scanner, const mp_mesh *mesh, int axis, uint32_t *used)
+{
+    if (*used >> axis & 1)
+        return mp_fail(scanner->err, MP_EINVAL, "%s: axis \"%s\" is repeated; each may stand once",
+                       scanner->field, mesh->name[axis]);
+    *used |= 1U << axis;
+    return MP_OK;
+}
+
+mp_status mp_scan_axis(mp_scanner *scanner, const mp_mesh *mesh, mp_word word, uint32_t *used,
+                       int *axis)
+{
+    if (!word.length)
+        return mp_scan_expected(scanner, "an axis name");
+    *axis = mp_mesh_find_axis(mesh, word.text, word.length);
+    if (*axis >= 0)
+        return mp_scan_use_axis(scanner, mesh, *axis, used);
+    char axes[MP_MESH_TEXT_BYTES];
+    mp_mesh_format(mesh, axes);
+    return mp_fail(scanner->err, MP_EINVAL, "%s: unknown axis \"%.*s\"; the mesh is %s",
+                   scanner->field, MP_WORD_ARGS(word), axes);
+}

@@ -1,0 +1,63 @@
+/* Reads the words of meshes and layouts. Spaces and quotes mean nothing, so pasted Python works. */
+#ifndef MESHPLAN_CORE_SCANNER_H
+#define MESHPLAN_CORE_SCANNER_H
+
+#include "meshplan/mesh.h"
+
+typedef struct mp_scanner {
+    const char *at;
+    const char *field;
+    mp_error *err;
+} mp_scanner;
+
+typedef struct mp_word {
+    const char *text;
+    size_t length;
+} mp_word;
+
+/* For "%.*s": a word, cut to what a message can hold. */
+#define MP_WORD_ARGS(word) (int)((word).length < 64 ? (word).length : 64), (word).text
+
+/* The next character that means something. */
+static inline char mp_scan_peek(mp_scanner *scanner)
+{
+    for (;; scanner->at++) {
+        char c = *scanner->at;
+        if (c > '\'' || !(c == ' ' || c == '\'' || c == '"' || (c >= '\t' && c <= '\r')))
+            return c;
+    }
+}
+
+static inline bool mp_scan_take(mp_scanner *scanner, char c)
+{
+    if (mp_scan_peek(scanner) != c)
+        return false;
+    scanner->at++;
+    return true;
+}
+
+/* Takes an opening bracket of any kind and returns its closing one; NUL if none stands here. */
+char mp_scan_open(mp_scanner *scanner);
+
+/* Takes letters, digits, '_', '-' and '.'; the word may be empty. */
+mp_word mp_scan_word(mp_scanner *scanner);
+
+/* Compares without regard to letter case. */
+bool mp_word_is(mp_word word, const char *keyword);
+/* None, or one of its short forms. */
+bool mp_word_is_none(mp_word word);
+/* A decimal integer; one too large to matter saturates. */
+bool mp_word_number(mp_word word, int64_t *out);
+
+/* Fails with "FIELD: expected WHAT at ...". */
+mp_status mp_scan_expected(mp_scanner *scanner, const char *what);
+/* Takes `c`, which may be NUL for the end of the text, or fails. */
+mp_status mp_scan_require(mp_scanner *scanner, char c);
+
+/* The axis that `word` names, added to the mask `used`. Fails if it is unknown or in the mask. */
+mp_status mp_scan_axis(mp_scanner *scanner, const mp_mesh *mesh, mp_word word, uint32_t *used,
+                       int *axis);
+/* The same for an axis known by its number. */
+mp_status mp_scan_use_axis(mp_scanner *scanner, const mp_mesh *mesh, int axis, uint32_t *used);
+
+#endif
