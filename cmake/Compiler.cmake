@@ -1,0 +1,21 @@
+# Compiler settings for every target.
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE MESHPLAN_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wvla -fno-semantic-interposition)
+
+if(MESHPLAN_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(MESHPLAN_SANITIZE)
+  add_compile_options(-fsanitize=${MESHPLAN_SANITIZE} -fno-sanitize-recover=all -g)
+  add_link_options(-fsanitize=${MESHPLAN_SANITIZE})
+endif()
+# Only gcc writes objects that serve an ordinary link too, as the installed static library must.
+if(MESHPLAN_LTO AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
+  add_compile_options(-flto=auto -ffat-lto-objects)
+  add_link_options(-flto=auto)
+endif()
