@@ -1,0 +1,27 @@
+"""Fixtures that the end-to-end tests of every group share."""
+
+import contextlib
+
+import pytest
+from support import programs
+from support.daemon import Daemon
+
+
+@pytest.fixture(scope="session")
+def meshplan():
+    """The path of the `meshplan` command."""
+    return programs.find("meshplan")
+
+
+@pytest.fixture(scope="session")
+def daemon():
+    """One daemon for the whole run, with both doors and metrics. Do not stop it."""
+    with Daemon(grpc=True, metrics=True) as running:
+        yield running
+
+
+@pytest.fixture
+def start_daemon():
+    """Starts daemons of the test's own, from Daemon's arguments, and stops them afterwards."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *flags, **options: stack.enter_context(Daemon(*flags, **options))
