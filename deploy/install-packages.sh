@@ -5,12 +5,13 @@ set -euo pipefail
 declare -A groups=(
     [build]="gcc libc6-dev make cmake pkg-config libxxhash-dev libyajl-dev libuv1-dev libgrpc-dev
              libprotobuf-c-dev protobuf-c-compiler protobuf-compiler libprotobuf-dev libhiredis-dev
-             libmicrohttpd-dev libssl-dev"
+             libmicrohttpd-dev libssl-dev libsystemd-dev"
     [mpi]="libopenmpi-dev openmpi-bin"
+    [package]="dpkg-dev file"
     [python]="python3 python3-dev python3-venv ca-certificates"
-    [test]="check g++ git ninja-build redis-server openssl iproute2 procps dpkg-dev file systemd"
+    [test]="check g++ git ninja-build redis-server openssl iproute2 procps systemd man-db"
     [ci]="clang libclang-rt-dev llvm clang-format clang-tidy shellcheck"
-    [bench]="g++ redis-server redis-tools libgrpc++-dev protobuf-compiler-grpc time"
+    [bench]="g++ redis-server ninja-build check libgrpc++-dev protobuf-compiler-grpc"
 )
 
 missing=()
