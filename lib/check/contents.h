@@ -1,0 +1,93 @@
+/* What a buffer holds, without listing elements.
+ *
+ * An element is named by its row-major index in the whole tensor. A node cuts one dimension of the
+ * buffer into runs; along a run the name rises by the tensor's stride, and the run's child tells
+ * the remaining dimensions. Rows 2..3 and columns {1, 5} of a 4 x 8 tensor are
+ *
+ *     offset 17,  rows: [0, 2) +0  ->  columns: [0, 1) +0, [1, 2) +4  ->  the terms reduced so far
+ *
+ * Nodes are shared, their runs are as long as can be, and their first offset is 0. So each content
+ * has one spelling, and tiles that differ only in where they start share one form: an even step
+ * is worked out once, however many ranks run it. */
+#ifndef MESHPLAN_CHECK_CONTENTS_H
+#define MESHPLAN_CHECK_CONTENTS_H
+
+#include "check/memo.h"
+#include "meshplan/tensor.h"
+
+/* The kinds of memo entries. */
+enum {
+    MP_MEMO_NODE,
+    MP_MEMO_FORM,
+    MP_MEMO_TERM_SET,
+    MP_MEMO_TERMS,
+    MP_MEMO_TILE,
+    MP_MEMO_PART,
+    MP_MEMO_JOIN,
+    MP_MEMO_REDUCE,
+    MP_MEMO_ALL_TO_ALL,
+    MP_MEMO_GROUP,
+    MP_MEMO_PLACE,
+};
+
+/* A node (below the last dimension, terms), or NULL where nothing was written. Offsets wrap. */
+typedef struct mp_content {
+    const mp_memo_entry *node;
+    uint64_t offset;
+} mp_content;
+
+typedef struct mp_content_run {
+    int64_t stop; /* it starts where the one before stops */
+    mp_content content;
+} mp_content_run;
+
+typedef struct mp_form {
+    const mp_memo_entry *node;
+    int64_t volume;
+    int64_t extent[];
+} mp_form;
+
+/* Equal buffers have equal fields. */
+typedef struct mp_symbolic {
+    const mp_form *form;
+    uint64_t offset;
+} mp_symbolic;
+
+/* A box of `source` and where it goes. The box lies inside both buffers and is not empty. */
+typedef struct mp_symbolic_copy {
+    mp_symbolic source;
+    const int64_t *from, *to, *size;
+} mp_symbolic_copy;
+
+typedef struct mp_contents {
+    mp_memo memo;
+    mp_shape shape; /* of the tensor, with the least extent for each unknown one */
+    bool unknown[MP_MAX_DIMS];
+    uint64_t stride[MP_MAX_DIMS];
+    /* Scratch space, kept so that a warm call allocates nothing. */
+    struct {
+        mp_growing segments, active, inner, previous, runs;
+    } level[MP_MAX_DIMS];
+    mp_growing readings, intervals, copies, corners, key;
+} mp_contents;
+
+/* Adds a run that ends at `stop` to those of dimension `dim`; `content` is that of its start. */
+mp_status mp_contents_add_run(mp_contents *contents, int dim, int64_t stop, mp_content content);
+/* Makes a node of the runs added to that dimension, and forgets them. */
+mp_status mp_contents_close(mp_contents *contents, int dim, mp_content *out);
+
+mp_status mp_contents_wrap(mp_contents *contents, const int64_t *extent, mp_content content,
+                           mp_symbolic *out);
+
+/* A buffer of that shape filled by the copies, which may not overlap. With a `reduce` they all
+ * cover the whole buffer instead, and are combined. */
+mp_status mp_contents_assemble(mp_contents *contents, const int64_t *extent,
+                               const mp_symbolic_copy *copies, size_t count, mp_reduce reduce,
+                               mp_symbolic *out);
+
+/* Finds the first local index at which two unequal buffers of one shape differ, and what each
+ * holds there. */
+void mp_contents_first_difference(const mp_contents *contents, const mp_symbolic buffer[2],
+                                  int64_t *index, mp_content found[2]);
+
+#endif
