@@ -10,7 +10,7 @@ declare -A groups=(
     [package]="dpkg-dev file"
     [python]="python3 python3-dev python3-venv ca-certificates"
     [test]="check g++ git ninja-build redis-server openssl iproute2 procps systemd man-db"
-    [ci]="clang libclang-rt-dev llvm clang-format clang-tidy shellcheck"
+    [ci]="clang libclang-rt-dev llvm clang-format clang-tidy shellcheck prometheus"
     [bench]="g++ redis-server ninja-build check libgrpc++-dev protobuf-compiler-grpc"
 )
 

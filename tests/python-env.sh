@@ -22,10 +22,10 @@ if ! "$python" -c 'import pip' 2>/dev/null; then
     fi >&2
 fi
 
-# Debian has none of these by itself. Without them, the tests that need them are skipped.
+# Debian has neither of these. Without them, the tests that need them are skipped.
 if [ -d "$tools/python/conda-meta" ] && command -v micromamba >/dev/null &&
-    ! (cd "$tools/python/bin" && ls grpcurl kustomize promtool) >/dev/null 2>&1; then
-    micromamba install -q -y -p "$tools/python" -c conda-forge grpcurl kustomize prometheus >&2
+    ! (cd "$tools/python/bin" && ls grpcurl kustomize) >/dev/null 2>&1; then
+    micromamba install -q -y -p "$tools/python" -c conda-forge grpcurl kustomize >&2
 fi
 
 export PIP_ROOT_USER_ACTION=ignore
