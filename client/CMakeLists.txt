@@ -4,6 +4,7 @@ target_include_directories(meshplan_client PUBLIC include)
 target_link_libraries(meshplan_client PUBLIC meshplan_proto)
 
 # Each part is built unless its option, such as MESHPLAN_MPI, is off.
+set(MESHPLAN_GRPC ${MESHPLAN_DAEMON})
 foreach(part grpc mpi json draw cli python)
   string(TOUPPER MESHPLAN_${part} option)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt AND (NOT DEFINED ${option} OR ${option}))

@@ -88,7 +88,6 @@ void mp_value_release(const void *value)
 static uint64_t secret_seed(void)
 {
     enum { KERNEL_RANDOM_BYTES = 16 };
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes an address as a number.
     return XXH3_64bits((const void *)getauxval(AT_RANDOM), KERNEL_RANDOM_BYTES);
 }
 
@@ -232,7 +231,7 @@ static entry *make_room(mp_cache *cache, int64_t bytes)
 void mp_cache_put(mp_cache *cache, void *value)
 {
     entry *item = entry_of(value), *evicted = NULL;
-    if (charge_of(item) > cache->stats.limit_bytes / 2)
+    if (charge_of(item) > cache->stats.limit_bytes)
         return;
     item->hash = hash_of(cache, key_of(item));
     mp_cache_lock(cache);

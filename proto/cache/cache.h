@@ -38,7 +38,7 @@ void mp_cache_free(mp_cache *cache);
 /* A new reference to the value under `key`, or NULL. */
 const void *mp_cache_get(mp_cache *cache, mp_key key);
 
-/* Keeps a reference of its own, unless the key is taken or the value would fill more than half of
+/* Keeps a reference of its own, unless the key is taken or the value is larger than
  * the cache. A value goes into one cache, once. */
 void mp_cache_put(mp_cache *cache, void *value);
 

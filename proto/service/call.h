@@ -37,8 +37,8 @@ mp_key mp_call_key(const mp_call *call);
 /* Runs the long phase. `progress` may be NULL; it is the way to cancel. */
 void mp_call_work(mp_call *call, const mp_progress *progress);
 
-/* In place of mp_call_work, takes the plan or the error of a call with the same key that has worked
- * and is not yet finished. If that one was cancelled, `call` still has the phase ahead of it. */
+/* In place of mp_call_work, takes the result of a call with the same key that has worked and is not
+ * yet finished. If that one failed for a reason of its own, `call` still has the phase ahead. */
 void mp_call_follow(mp_call *call, const mp_call *leader);
 
 /* Gives the encoded answer, as a value to release, and makes the call ready for another request.

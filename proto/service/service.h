@@ -11,11 +11,15 @@ typedef struct mp_method_info {
     const char *name; /* "Plan" */
     const char *path; /* "/meshplan.v1.PlannerService/Plan" */
     size_t max_request_bytes;
-    bool bulk; /* schedulers' work, which must not delay workers' */
+    bool uncached; /* the same request may get another answer next time */
+    bool bulk;     /* schedulers' work, which must not delay workers' */
 } mp_method_info;
 
 /* NULL for a number that no method has. */
 const mp_method_info *mp_method_describe(unsigned method);
+
+/* Fails with MP_ELIMIT for a request above the method's limit. */
+mp_status mp_method_admit(const mp_method_info *method, size_t request_bytes, mp_error *err);
 
 /* Plans shared between daemons. Both functions may block, and run on several threads at once. */
 typedef struct mp_store {

@@ -51,8 +51,20 @@ mp_status mp_client_groups(mp_client *client, const mp_groups_request *request, 
                            const mp_groups **out, mp_error *err);
 mp_status mp_client_tile(mp_client *client, const mp_tile_request *request, int32_t rank,
                          const mp_tile **out, mp_error *err);
+mp_status mp_client_infer(mp_client *client, const mp_infer_request *request, int32_t rank,
+                          const mp_inference **out, mp_error *err);
+mp_status mp_client_transfer(mp_client *client, const mp_transfer_request *request, int32_t rank,
+                             const mp_transfer_view **out, mp_error *err);
+
 mp_status mp_client_estimate(mp_client *client, const mp_estimate_request *request,
                              const mp_estimates **out, mp_error *err);
+mp_status mp_client_estimate_transfer(mp_client *client, const mp_ranking_request *request,
+                                      const mp_ranking **out, mp_error *err);
+mp_status mp_client_propagate(mp_client *client, const mp_propagate_request *request,
+                              const mp_propagation **out, mp_error *err);
+/* Warms the daemon, or without one the client itself. Never cached. */
+mp_status mp_client_warm(mp_client *client, const mp_warm_request *request, const mp_warmed **out,
+                         mp_error *err);
 /* The daemon's counters, or without one those of planning in process. Never cached. */
 mp_status mp_client_stats(mp_client *client, const mp_stats **out, mp_error *err);
 

@@ -1,0 +1,122 @@
+/* The way of a query: the cache, then the daemon, then planning in process. */
+#include "convert/convert.h"
+#include "remote.h"
+#include "service/job.h"
+
+/* Holds the key of any ordinary request, so that a hit allocates nothing. */
+enum { SHORT_KEY_BYTES = 1024 };
+
+/* Queries that missed the cache, waiting to go to the daemon together. */
+typedef struct pending {
+    mp_client *client;
+    mp_lane *lane; /* taken at the first miss */
+    size_t count;
+    mp_miss misses[MP_MOST_RPCS];
+} pending;
+
+static bool is_cached(const mp_client *client, const mp_query *query)
+{
+    return client->answers && !mp_handler_find(query->method)->info.uncached;
+}
+
+static void plan_in_process(mp_lane *lane, mp_miss *miss)
+{
+    mp_query *query = miss->query;
+    mp_question question = {query->method, query->request, query->rank};
+    query->error.status = mp_call_answer(lane->call, question, miss->key, query->progress,
+                                         &miss->answer, &query->error);
+}
+
+static void answer_pending(pending *batch)
+{
+    mp_client *client = batch->client;
+    if (client->mode != MP_CLIENT_IN_PROCESS)
+        mp_remote_ask(client, batch->lane, batch->misses, batch->count);
+    for (mp_miss *miss = batch->misses; miss < batch->misses + batch->count; miss++) {
+        bool falls_back = client->mode == MP_CLIENT_AUTO && miss->fallback;
+        if (falls_back)
+            client->fallbacks[miss->fallback]++;
+        if (falls_back || client->mode == MP_CLIENT_IN_PROCESS) {
+            client->in_process_answers++;
+            plan_in_process(batch->lane, miss);
+        } else if (!miss->fallback) {
+            client->daemon_answers++;
+        }
+        if (!miss->answer)
+            continue;
+        if (is_cached(client, miss->query))
+            mp_cache_put(client->answers, miss->answer);
+        miss->query->answer = miss->answer;
+        miss->query->error.message[0] = '\0';
+    }
+    batch->count = 0;
+    mp_arena_reset(batch->lane->arena);
+}
+
+static mp_status take_lane(pending *batch, mp_error *err)
+{
+    if (!batch->lane)
+        batch->lane = mp_lane_take(batch->client);
+    return batch->lane ? MP_OK : mp_fail(err, MP_ENOMEM, "out of memory");
+}
+
+/* Answers from the cache, or else adds the query to the pending ones. */
+static mp_status look_up(pending *batch, mp_query *query, mp_error *err)
+{
+    const mp_handler *handler = mp_handler_find(query->method);
+    if (!handler)
+        return mp_fail(err, MP_EINVAL, "method: %u is not an mp_method", query->method);
+    if (!query->request && handler->request->field_count)
+        return mp_fail(err, MP_EINVAL, "request: NULL");
+
+    mp_key key = {.kind = query->method};
+    uint8_t short_key[SHORT_KEY_BYTES];
+    bool cached = is_cached(batch->client, query);
+    if (cached)
+        key.bytes = (mp_bytes){short_key, mp_request_key(handler->request, query->request,
+                                                         query->rank, short_key, sizeof short_key)};
+    bool fits = key.bytes.size <= sizeof short_key;
+    if (cached && fits && (query->answer = mp_cache_get(batch->client->answers, key)))
+        return MP_OK;
+
+    MP_TRY(take_lane(batch, err));
+    if (cached) {
+        mp_arena *arena = batch->lane->arena;
+        mp_arena_mark start = mp_arena_here(arena);
+        uint8_t *lasting;
+        MP_ALLOC(arena, lasting, key.bytes.size, err);
+        mp_request_key(handler->request, query->request, query->rank, lasting, key.bytes.size);
+        key.bytes.data = lasting;
+        if (!fits && (query->answer = mp_cache_get(batch->client->answers, key))) {
+            mp_arena_rewind(arena, start);
+            return MP_OK;
+        }
+    }
+    batch->misses[batch->count++] = (mp_miss){.query = query, .key = key};
+    return MP_OK;
+}
+
+mp_status mp_client_batch(mp_client *client, mp_query *queries, size_t count)
+{
+    /* Set field by field, to leave the large array alone. */
+    pending batch;
+    batch.client = client;
+    batch.lane = NULL;
+    batch.count = 0;
+    size_t most = client->mode == MP_CLIENT_IN_PROCESS ? 1 : MP_MOST_RPCS;
+    for (size_t i = 0; i < count; i++) {
+        mp_query *query = &queries[i];
+        query->answer = NULL;
+        query->error.message[0] = '\0';
+        query->error.status = look_up(&batch, query, &query->error);
+        if (batch.count == most)
+            answer_pending(&batch);
+    }
+    if (batch.count)
+        answer_pending(&batch);
+    if (batch.lane)
+        mp_lane_return(client, batch.lane);
+    for (size_t i = 0; i < count; i++)
+        MP_TRY(queries[i].error.status);
+    return MP_OK;
+}

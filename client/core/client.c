@@ -1,0 +1,140 @@
+/* A client's life, its lanes and its counters. */
+#include "state.h"
+
+#include <stdlib.h>
+
+enum { DEFAULT_CACHE_BYTES = 64 << 20 };
+/* Above what any daemon is given: whatever one daemon can answer, every fallback must. */
+#define WORK_BYTES (SIZE_MAX / 2)
+
+static void free_lane(mp_lane *lane)
+{
+    mp_connection_close(&lane->connection);
+    mp_call_free(lane->call);
+    mp_arena_free(lane->arena);
+    free(lane);
+}
+
+static mp_lane *add_busy_lane(mp_client *client)
+{
+    mp_lane *lane = malloc(sizeof *lane);
+    if (!lane)
+        return NULL;
+    *lane = (mp_lane){.call = mp_call_new(client->service),
+                      .arena = mp_arena_new(WORK_BYTES),
+                      .connection = {.fd = -1, .address = &client->address},
+                      .busy = true,
+                      .next = client->lanes};
+    if (!lane->call || !lane->arena) {
+        free_lane(lane);
+        return NULL;
+    }
+    client->lanes = lane;
+    return lane;
+}
+
+mp_lane *mp_lane_take(mp_client *client)
+{
+    pthread_mutex_lock(&client->lock);
+    mp_lane *lane = client->lanes;
+    while (lane && lane->busy)
+        lane = lane->next;
+    if (lane)
+        lane->busy = true;
+    else
+        lane = add_busy_lane(client);
+    pthread_mutex_unlock(&client->lock);
+    return lane;
+}
+
+void mp_lane_return(mp_client *client, mp_lane *lane)
+{
+    pthread_mutex_lock(&client->lock);
+    lane->busy = false;
+    pthread_mutex_unlock(&client->lock);
+}
+
+static mp_status configure(mp_client *client, const mp_client_options *options, mp_error *err)
+{
+    if ((unsigned)options->mode > MP_CLIENT_STRICT)
+        return mp_fail(err, MP_EINVAL, "mode: %u is not an mp_client_mode", options->mode);
+    if (options->timeout_ms < 0)
+        return mp_fail(err, MP_EINVAL, "timeout_ms: %d is negative", options->timeout_ms);
+    client->mode = options->mode;
+    client->timeout_ms = options->timeout_ms;
+    if (options->mode != MP_CLIENT_IN_PROCESS && !options->transport.exchange)
+        MP_TRY(mp_socket_address_choose(options->socket, &client->address, err));
+
+    size_t cache_bytes = options->cache_bytes ? options->cache_bytes : DEFAULT_CACHE_BYTES;
+    if (!options->no_cache)
+        client->answers = mp_cache_new(cache_bytes);
+    client->service = mp_service_new(&(mp_service_options){
+        .cache_bytes = options->no_cache ? 0 : cache_bytes, .work_bytes = WORK_BYTES});
+    if (!client->service || (!options->no_cache && !client->answers) || !mp_fork_watch(client))
+        return mp_fail(err, MP_ENOMEM, "out of memory");
+    client->transport = options->transport;
+    return MP_OK;
+}
+
+mp_status mp_client_new(const mp_client_options *options, mp_client **out, mp_error *err)
+{
+    *out = NULL;
+    mp_client *client = malloc(sizeof *client);
+    if (!client)
+        return mp_fail(err, MP_ENOMEM, "out of memory");
+    *client = (mp_client){.lock = PTHREAD_MUTEX_INITIALIZER};
+    mp_status status = configure(client, options ? options : &(mp_client_options){0}, err);
+    if (status == MP_OK)
+        *out = client;
+    else
+        mp_client_free(client);
+    return status;
+}
+
+void mp_client_free(mp_client *client)
+{
+    if (!client)
+        return;
+    mp_fork_forget(client);
+    for (mp_lane *lane = client->lanes, *next; lane; lane = next) {
+        next = lane->next;
+        /* A busy lane is one that a fork caught in the middle of a change. */
+        if (!lane->busy)
+            free_lane(lane);
+    }
+    if (client->transport.close)
+        client->transport.close(client->transport.context);
+    mp_service_free(client->service);
+    mp_cache_free(client->answers);
+    pthread_mutex_destroy(&client->lock);
+    free(client);
+}
+
+mp_client_counters mp_client_read_counters(mp_client *client)
+{
+    mp_client_counters counters = {
+        .cache_hits = client->answers ? mp_cache_read_stats(client->answers).hits : 0,
+        .daemon_answers = client->daemon_answers,
+        .in_process_answers = client->in_process_answers,
+        .fallbacks_unavailable = client->fallbacks[MP_FALLBACK_UNAVAILABLE],
+        .fallbacks_timeout = client->fallbacks[MP_FALLBACK_TIMEOUT],
+        .fallbacks_overloaded = client->fallbacks[MP_FALLBACK_OVERLOADED],
+        .fallbacks_version = client->fallbacks[MP_FALLBACK_VERSION],
+        .fallbacks_untrusted = client->fallbacks[MP_FALLBACK_UNTRUSTED],
+        .connections = client->connections,
+    };
+    counters.fallbacks = counters.fallbacks_unavailable + counters.fallbacks_timeout +
+                         counters.fallbacks_overloaded + counters.fallbacks_version +
+                         counters.fallbacks_untrusted;
+    return counters;
+}
+
+mp_status mp_client_last_fallback(mp_client *client, mp_error *reason)
+{
+    pthread_mutex_lock(&client->lock);
+    mp_status status = client->last_fallback.status;
+    if (reason)
+        *reason = client->last_fallback;
+    pthread_mutex_unlock(&client->lock);
+    return status;
+}

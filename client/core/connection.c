@@ -1,0 +1,271 @@
+/* All requests go out at once, each with its place in the batch as its id. Any failure closes the
+ * connection, so a late reply can never be taken for the next batch's. */
+#include "connection.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/un.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { READ_BYTES = 16384, MS_PER_SECOND = 1000 };
+
+typedef struct exchange {
+    mp_connection *connection;
+    mp_rpc *rpcs;
+    size_t count, unanswered;
+    int timeout_ms;
+    int64_t deadline_ms;
+
+    uint8_t headers[MP_MOST_RPCS][MP_FRAME_HEADER_BYTES];
+    struct iovec parts[2 * MP_MOST_RPCS];
+    size_t part_count, parts_sent;
+
+    /* The reply that is coming in: its header, and then its body. */
+    uint8_t header[MP_FRAME_HEADER_BYTES];
+    mp_frame frame;
+    uint8_t *body;
+    size_t received;
+} exchange;
+
+int64_t mp_monotonic_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * MS_PER_SECOND + now.tv_nsec / 1000000;
+}
+
+void mp_connection_close(mp_connection *connection)
+{
+    int fd = atomic_exchange(&connection->fd, -1);
+    if (fd >= 0)
+        close(fd);
+}
+
+static mp_status failed(const exchange *batch, const char *doing, mp_error *err)
+{
+    return mp_fail(err, errno == EACCES ? MP_EDENIED : MP_EUNAVAILABLE, "%s: cannot %s: %m",
+                   batch->connection->address->path, doing);
+}
+
+static mp_status timed_out(const exchange *batch, mp_error *err)
+{
+    return mp_fail(err, MP_EDEADLINE, "%s: no answer within %d ms",
+                   batch->connection->address->path, batch->timeout_ms);
+}
+
+static bool set_timeout(int fd, int option, int64_t ms)
+{
+    struct timeval limit = {ms / MS_PER_SECOND, ms % MS_PER_SECOND * MS_PER_SECOND};
+    return !setsockopt(fd, SOL_SOCKET, option, &limit, sizeof limit);
+}
+
+static mp_status open_connection(exchange *batch, mp_error *err)
+{
+    mp_connection *connection = batch->connection;
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    memcpy(name.sun_path, connection->address->path, sizeof name.sun_path);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return failed(batch, "open a socket", err);
+    connection->fd = fd;
+    connection->timeout_ms = 0;
+    /* Connecting waits, for as long as a send may, while the daemon's backlog is full. */
+    for (;;) {
+        int64_t left_ms = batch->deadline_ms - mp_monotonic_ms();
+        if (left_ms <= 0)
+            return timed_out(batch, err);
+        if (set_timeout(fd, SO_SNDTIMEO, left_ms) &&
+            !connect(fd, (const struct sockaddr *)&name, sizeof name))
+            return mp_socket_check_peer(connection->address, fd, err);
+        if (errno != EINTR && errno != EAGAIN)
+            return failed(batch, "connect to the daemon", err);
+    }
+}
+
+static void frame_unanswered(exchange *batch)
+{
+    batch->part_count = batch->parts_sent = batch->received = 0;
+    for (size_t i = 0; i < batch->count; i++) {
+        const mp_rpc *rpc = &batch->rpcs[i];
+        if (rpc->reply)
+            continue;
+        mp_frame frame = {(uint32_t)rpc->request_bytes, (uint32_t)i, (uint32_t)batch->timeout_ms,
+                          (uint8_t)rpc->method};
+        mp_frame_write(frame, batch->headers[i]);
+        batch->parts[batch->part_count++] =
+            (struct iovec){batch->headers[i], MP_FRAME_HEADER_BYTES};
+        batch->parts[batch->part_count++] =
+            (struct iovec){(void *)rpc->request, rpc->request_bytes};
+    }
+}
+
+static mp_status send_some(exchange *batch, mp_error *err)
+{
+    struct msghdr message = {.msg_iov = batch->parts + batch->parts_sent,
+                             .msg_iovlen = batch->part_count - batch->parts_sent};
+    ssize_t sent = sendmsg(batch->connection->fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (sent < 0) {
+        /* A daemon that has hung up may have said why first. */
+        if (errno == EPIPE)
+            batch->parts_sent = batch->part_count;
+        return errno == EAGAIN || errno == EINTR || errno == EPIPE ? MP_OK
+                                                                   : failed(batch, "send", err);
+    }
+    for (size_t left = (size_t)sent; batch->parts_sent < batch->part_count; batch->parts_sent++) {
+        struct iovec *part = &batch->parts[batch->parts_sent];
+        if (left < part->iov_len) {
+            *part = (struct iovec){(char *)part->iov_base + left, part->iov_len - left};
+            break;
+        }
+        left -= part->iov_len;
+    }
+    return MP_OK;
+}
+
+static mp_status begin_body(exchange *batch, mp_error *err)
+{
+    const char *path = batch->connection->address->path;
+    if (mp_frame_read(batch->header, &batch->frame, err) != MP_OK)
+        return mp_error_prefix(err, MP_EUNAVAILABLE, "%s: ", path);
+    if (batch->frame.id >= batch->count || batch->rpcs[batch->frame.id].reply ||
+        batch->frame.body_bytes > INT32_MAX)
+        return mp_fail(err, MP_EUNAVAILABLE, "%s: a reply that fits no request", path);
+    batch->body = malloc(batch->frame.body_bytes + 1);
+    batch->received = 0;
+    return batch->body ? MP_OK : mp_fail(err, MP_ENOMEM, "out of memory");
+}
+
+/* Moves bytes into the `wanted` of `to`, and returns whether it is full. */
+static bool fill(exchange *batch, uint8_t *to, size_t wanted, struct iovec *from)
+{
+    size_t bytes = wanted - batch->received;
+    if (bytes > from->iov_len)
+        bytes = from->iov_len;
+    memcpy(to + batch->received, from->iov_base, bytes);
+    *from = (struct iovec){(char *)from->iov_base + bytes, from->iov_len - bytes};
+    batch->received += bytes;
+    return batch->received == wanted;
+}
+
+static mp_status take_replies(exchange *batch, struct iovec data, mp_error *err)
+{
+    for (;;) {
+        if (!batch->body) {
+            if (!fill(batch, batch->header, sizeof batch->header, &data))
+                return MP_OK;
+            MP_TRY(begin_body(batch, err));
+        }
+        if (!fill(batch, batch->body, batch->frame.body_bytes, &data))
+            return MP_OK;
+        mp_rpc *rpc = &batch->rpcs[batch->frame.id];
+        rpc->code = batch->frame.code;
+        rpc->reply = batch->body;
+        rpc->reply_bytes = batch->frame.body_bytes;
+        batch->body = NULL;
+        batch->received = 0;
+        batch->unanswered--;
+    }
+}
+
+/* The rest of a body that has begun goes straight to its place. */
+static mp_status receive_some(exchange *batch, int flags, mp_error *err)
+{
+    uint8_t buffer[READ_BYTES];
+    struct iovec parts[] = {{NULL, 0}, {buffer, sizeof buffer}};
+    if (batch->body)
+        parts[0] = (struct iovec){batch->body + batch->received,
+                                  batch->frame.body_bytes - batch->received};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
+    ssize_t got = recvmsg(batch->connection->fd, &message, flags);
+    if (got < 0)
+        return errno == EAGAIN || errno == EINTR ? MP_OK : failed(batch, "receive", err);
+    if (got == 0)
+        return mp_fail(err, MP_EUNAVAILABLE, "%s: the daemon closed the connection",
+                       batch->connection->address->path);
+    size_t in_place = (size_t)got < parts[0].iov_len ? (size_t)got : parts[0].iov_len;
+    batch->received += in_place;
+    return take_replies(batch, (struct iovec){buffer, (size_t)got - in_place}, err);
+}
+
+/* Reads while it writes: the daemon stops reading a client that leaves replies unread. */
+static mp_status wait_and_move(exchange *batch, mp_error *err)
+{
+    int64_t left_ms = batch->deadline_ms - mp_monotonic_ms();
+    if (left_ms <= 0)
+        return timed_out(batch, err);
+    bool sending = batch->parts_sent < batch->part_count;
+    struct pollfd watch = {batch->connection->fd, sending ? POLLIN | POLLOUT : POLLIN, 0};
+    if (poll(&watch, 1, (int)left_ms) < 0 && errno != EINTR)
+        return failed(batch, "wait", err);
+    if (watch.revents & POLLOUT)
+        MP_TRY(send_some(batch, err));
+    return watch.revents & ~POLLOUT ? receive_some(batch, MSG_DONTWAIT, err) : MP_OK;
+}
+
+static mp_status converse(exchange *batch, bool is_new, mp_error *err)
+{
+    mp_connection *connection = batch->connection;
+    frame_unanswered(batch);
+    MP_TRY(send_some(batch, err));
+    /* The usual round trip is two system calls: with the whole timeout ahead, block in the read. */
+    if (!is_new && batch->parts_sent == batch->part_count) {
+        if (connection->timeout_ms != batch->timeout_ms &&
+            !set_timeout(connection->fd, SO_RCVTIMEO, batch->timeout_ms))
+            return failed(batch, "set a timeout", err);
+        connection->timeout_ms = batch->timeout_ms;
+        MP_TRY(receive_some(batch, 0, err));
+    }
+    while (batch->unanswered)
+        MP_TRY(wait_and_move(batch, err));
+    if (batch->body || batch->received || batch->parts_sent < batch->part_count)
+        mp_connection_close(connection);
+    return MP_OK;
+}
+
+static mp_status attempt(exchange *batch, int *opened, mp_error *err)
+{
+    bool is_new = batch->connection->fd < 0;
+    mp_status status = is_new ? open_connection(batch, err) : MP_OK;
+    if (status == MP_OK) {
+        *opened += is_new;
+        status = converse(batch, is_new, err);
+    }
+    free(batch->body);
+    batch->body = NULL;
+    if (status != MP_OK)
+        mp_connection_close(batch->connection);
+    return status;
+}
+
+int mp_connection_exchange(mp_connection *connection, mp_rpc *rpcs, size_t count, int timeout_ms)
+{
+    /* Set field by field, to leave the large arrays alone. */
+    exchange batch;
+    batch.connection = connection;
+    batch.rpcs = rpcs;
+    batch.count = batch.unanswered = count;
+    batch.timeout_ms = timeout_ms;
+    batch.deadline_ms = mp_monotonic_ms() + timeout_ms + 1;
+    batch.body = NULL;
+
+    mp_error error;
+    int opened = 0;
+    bool was_open = connection->fd >= 0;
+    mp_status status = attempt(&batch, &opened, &error);
+    /* The daemon may have restarted since the connection was last used. */
+    if (status == MP_EUNAVAILABLE && was_open && batch.unanswered)
+        status = attempt(&batch, &opened, &error);
+    for (size_t i = 0; status != MP_OK && i < count; i++) {
+        if (rpcs[i].reply)
+            continue;
+        rpcs[i].code = mp_status_grpc_code(status);
+        rpcs[i].reply = strdup(error.message);
+        rpcs[i].reply_bytes = rpcs[i].reply ? strlen(error.message) : 0;
+    }
+    return opened;
+}

@@ -1,0 +1,25 @@
+/* The built-in transport: frames over the daemon's Unix socket. */
+#ifndef MESHPLAN_CLIENT_CONNECTION_H
+#define MESHPLAN_CLIENT_CONNECTION_H
+
+#include "address.h"
+#include "meshplan/transport.h"
+
+#include <stdatomic.h>
+
+enum { MP_MOST_RPCS = 128 }; /* in one exchange */
+
+typedef struct mp_connection {
+    atomic_int fd; /* -1 while closed; a forked child reads it whatever the thread was doing */
+    const mp_socket_address *address;
+    int timeout_ms; /* that the socket is set to */
+} mp_connection;
+
+/* As mp_transport's, connecting if need be. Returns how many connections it opened. */
+int mp_connection_exchange(mp_connection *connection, mp_rpc *rpcs, size_t count, int timeout_ms);
+
+void mp_connection_close(mp_connection *connection);
+
+int64_t mp_monotonic_ms(void);
+
+#endif

@@ -1,0 +1,193 @@
+#include "remote.h"
+
+#include "convert/convert.h"
+#include "service/job.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    SHORT_TIMEOUT_MS = 1000,
+    LONG_TIMEOUT_MS = 60000,
+    FIRST_PAUSE_MS = 10,
+    LONGEST_PAUSE_MS = 2000,
+    /* A frozen daemon costs a whole timeout for each try, so it gets this many timeouts of rest. */
+    TIMEOUTS_PER_PAUSE = 10,
+};
+
+typedef struct asking_round {
+    size_t most;
+    bool spell_out_ids;
+} asking_round;
+
+/* Long lists go by digest. If the daemon lacks one, a batch is likely to need it many times, so one
+ * query brings it before the others try again; the last round cannot lack anything. */
+static const asking_round rounds[] = {
+    {MP_MOST_RPCS, false}, {1, true}, {MP_MOST_RPCS, false}, {MP_MOST_RPCS, true}};
+
+static int timeout_ms_for(const mp_client *client, const mp_rpc *rpcs, size_t count)
+{
+    if (client->timeout_ms)
+        return client->timeout_ms;
+    bool patient = client->mode == MP_CLIENT_STRICT;
+    for (size_t i = 0; i < count; i++)
+        patient |= rpcs[i].method == MP_METHOD_TRANSFER || mp_method_describe(rpcs[i].method)->bulk;
+    return patient ? LONG_TIMEOUT_MS : SHORT_TIMEOUT_MS;
+}
+
+static mp_status encode(mp_arena *arena, mp_query *query, bool spell_out_ids, mp_rpc *rpc)
+{
+    const mp_handler *handler = mp_handler_find(query->method);
+    const mp_encoder encoder = {arena, query->rank, spell_out_ids};
+    const ProtobufCMessage *message;
+    MP_TRY(mp_encode(&encoder, handler->request, query->request, &message, &query->error));
+    size_t bytes = protobuf_c_message_get_packed_size(message);
+    MP_TRY(mp_method_admit(&handler->info, bytes, &query->error));
+    uint8_t *packed;
+    MP_ALLOC(arena, packed, bytes, &query->error);
+    protobuf_c_message_pack(message, packed);
+    *rpc = (mp_rpc){.method = query->method,
+                    .path = handler->info.path,
+                    .request = packed,
+                    .request_bytes = bytes,
+                    .code = mp_status_grpc_code(MP_EUNAVAILABLE)};
+    return MP_OK;
+}
+
+static mp_status decode(mp_arena *arena, const mp_rpc *rpc, mp_miss *miss, mp_error *err)
+{
+    mp_status status = mp_status_from_grpc_code(rpc->code);
+    if (status != MP_OK && !rpc->reply_bytes)
+        return mp_fail(err, status, "the daemon gave no answer");
+    if (status != MP_OK) {
+        size_t shown =
+            rpc->reply_bytes < sizeof err->message ? rpc->reply_bytes : sizeof err->message;
+        return mp_fail(err, status, "%.*s", (int)shown, (const char *)rpc->reply);
+    }
+    const mp_mapping *mapping = mp_handler_find(rpc->method)->answer;
+    mp_decoder decoder = {.arena = arena};
+    void *answer;
+    status = mp_decode(&decoder, mapping, (mp_bytes){rpc->reply, rpc->reply_bytes}, &answer, err);
+    if (status != MP_OK)
+        return mp_error_prefix(err, status == MP_ENOMEM ? status : MP_EINTERNAL,
+                               "the daemon's answer: ");
+    miss->answer = mp_copy_to_value(mapping, answer, miss->key);
+    return miss->answer ? MP_OK : mp_fail(err, MP_ENOMEM, "out of memory");
+}
+
+/* Only a refusal that every planner of this version would give is final. Limits differ between
+ * daemons, and one rank must not fail where another has a plan. */
+static mp_fallback blame(mp_status status, const mp_error *error)
+{
+    switch (status) {
+    case MP_OK:
+    case MP_EINVAL:
+        return MP_FALLBACK_NONE;
+    case MP_EPRECOND:
+        return strncmp(error->message, MP_VERSION_REFUSAL, strlen(MP_VERSION_REFUSAL)) == 0
+                   ? MP_FALLBACK_VERSION
+                   : MP_FALLBACK_NONE;
+    case MP_EUNIMPLEMENTED:
+        return MP_FALLBACK_VERSION;
+    case MP_ELIMIT:
+    case MP_ENOMEM:
+        return MP_FALLBACK_OVERLOADED;
+    case MP_EDEADLINE:
+        return MP_FALLBACK_TIMEOUT;
+    case MP_EDENIED:
+        return MP_FALLBACK_UNTRUSTED;
+    default:
+        return MP_FALLBACK_UNAVAILABLE;
+    }
+}
+
+static void conclude(mp_miss *miss, mp_status status)
+{
+    miss->query->error.status = status;
+    miss->fallback = blame(status, &miss->query->error);
+}
+
+/* Asks for those misses that stand at MP_ENOTFOUND. Returns how long it would have waited. */
+static int ask_round(mp_client *client, mp_lane *lane, mp_miss *misses, size_t count,
+                     asking_round how)
+{
+    mp_rpc rpcs[MP_MOST_RPCS];
+    mp_miss *askers[MP_MOST_RPCS];
+    size_t asked = 0;
+    for (mp_miss *miss = misses; miss < misses + count && asked < how.most; miss++) {
+        if (miss->query->error.status != MP_ENOTFOUND)
+            continue;
+        mp_status status = encode(lane->arena, miss->query, how.spell_out_ids, &rpcs[asked]);
+        if (status == MP_OK)
+            askers[asked++] = miss;
+        else
+            conclude(miss, status);
+    }
+    if (!asked)
+        return 0;
+    int timeout_ms = timeout_ms_for(client, rpcs, asked);
+    if (client->transport.exchange)
+        client->transport.exchange(client->transport.context, rpcs, asked, timeout_ms);
+    else
+        client->connections += mp_connection_exchange(&lane->connection, rpcs, asked, timeout_ms);
+    for (size_t i = 0; i < asked; i++) {
+        mp_arena_mark start = mp_arena_here(lane->arena);
+        conclude(askers[i], decode(lane->arena, &rpcs[i], askers[i], &askers[i]->query->error));
+        mp_arena_rewind(lane->arena, start);
+        free(rpcs[i].reply);
+    }
+    return timeout_ms;
+}
+
+/* Why the daemon is being left alone for now, if it is. */
+static mp_fallback resting(mp_client *client)
+{
+    pthread_mutex_lock(&client->lock);
+    mp_fallback reason = client->resting;
+    if (reason && mp_monotonic_ms() >= client->retry_ms)
+        reason = MP_FALLBACK_NONE;
+    pthread_mutex_unlock(&client->lock);
+    return reason;
+}
+
+/* An overloaded daemon refuses at once, and perhaps only that request, so it gets no rest. */
+static void note_outcome(mp_client *client, const mp_miss *miss, int timeout_ms)
+{
+    pthread_mutex_lock(&client->lock);
+    if (miss->fallback)
+        client->last_fallback = miss->query->error;
+    client->resting = miss->fallback == MP_FALLBACK_OVERLOADED ? MP_FALLBACK_NONE : miss->fallback;
+    if (client->resting) {
+        int64_t doubled_ms = client->pause_ms ? 2 * client->pause_ms : FIRST_PAUSE_MS;
+        client->pause_ms = doubled_ms < LONGEST_PAUSE_MS ? doubled_ms : LONGEST_PAUSE_MS;
+        client->retry_ms = mp_monotonic_ms() + client->pause_ms;
+        if (client->resting == MP_FALLBACK_TIMEOUT)
+            client->retry_ms += (int64_t)TIMEOUTS_PER_PAUSE * timeout_ms;
+    } else {
+        client->pause_ms = 0;
+    }
+    pthread_mutex_unlock(&client->lock);
+}
+
+void mp_remote_ask(mp_client *client, mp_lane *lane, mp_miss *misses, size_t count)
+{
+    bool strict = client->mode == MP_CLIENT_STRICT;
+    mp_fallback reason = strict ? MP_FALLBACK_NONE : resting(client);
+    if (reason) {
+        for (size_t i = 0; i < count; i++)
+            misses[i].fallback = reason;
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        misses[i].query->error.status = MP_ENOTFOUND;
+    int timeout_ms = ask_round(client, lane, misses, count, rounds[0]);
+    for (size_t i = 1; i < sizeof rounds / sizeof *rounds; i++)
+        ask_round(client, lane, misses, count, rounds[i]);
+    const mp_miss *telling = misses;
+    for (size_t i = 0; i < count; i++) {
+        if (misses[i].fallback)
+            telling = &misses[i];
+    }
+    if (!strict)
+        note_outcome(client, telling, timeout_ms);
+}

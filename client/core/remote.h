@@ -1,0 +1,19 @@
+/* Putting queries to the daemon, and judging what comes back. */
+#ifndef MESHPLAN_CLIENT_REMOTE_H
+#define MESHPLAN_CLIENT_REMOTE_H
+
+#include "state.h"
+
+/* A query that the cache could not answer. */
+typedef struct mp_miss {
+    mp_query *query;
+    mp_key key;
+    void *answer;         /* a value under `key` */
+    mp_fallback fallback; /* set if the query's error is the daemon's fault, not the request's */
+} mp_miss;
+
+/* Gives each of at most MP_MOST_RPCS misses an answer, or else an error in its query. Uses the
+ * lane's arena. */
+void mp_remote_ask(mp_client *client, mp_lane *lane, mp_miss *misses, size_t count);
+
+#endif

@@ -1,0 +1,49 @@
+/* The one conversion between the planner's structs and protobuf, by their mappings. */
+#ifndef MESHPLAN_CONVERT_H
+#define MESHPLAN_CONVERT_H
+
+#include "cache/cache.h"
+#include "convert/mapping.h"
+#include "meshplan/arena.h"
+
+/* A longer id list is remembered by its digest. */
+enum { MP_SHORT_IDS = 32 };
+
+typedef struct mp_encoder {
+    mp_arena *arena;
+    int32_t rank;       /* the asking rank, for a request that has one */
+    bool spell_out_ids; /* sends long lists beside their digests */
+} mp_encoder;
+
+/* The message for `value`, ready to pack. It lives in the arena and borrows from `value`. */
+mp_status mp_encode(const mp_encoder *encoder, const mp_mapping *mapping, const void *value,
+                    const ProtobufCMessage **out, mp_error *err);
+
+typedef struct mp_decoder {
+    mp_arena *arena;
+    mp_cache *ids; /* long lists by digest; NULL for messages that have none */
+
+    int32_t rank;             /* the asking rank, or MP_ALL_RANKS */
+    bool taught_ids;          /* a list came with its digest, for the sake of being remembered */
+    struct mp_held_ids *held; /* remembered lists that the struct points to */
+} mp_decoder;
+
+/* Unpacks and validates untrusted bytes into a struct in the arena; errors name the field. Fails
+ * with MP_EPRECOND for another planner version, and MP_ENOTFOUND for a forgotten digest. */
+mp_status mp_decode(mp_decoder *decoder, const mp_mapping *mapping, mp_bytes bytes, void **out,
+                    mp_error *err);
+/* Lets go of the remembered lists. Call it before the arena is reset, after a failure too. */
+void mp_decoder_release(mp_decoder *decoder);
+
+/* How the message of a version's refusal begins. */
+#define MP_VERSION_REFUSAL "planner_version: "
+
+/* An answer and all that it points to, as one value under `key`; NULL when memory is out. */
+void *mp_copy_to_value(const mp_mapping *mapping, const void *answer, mp_key key);
+
+/* Writes bytes that are equal only for equal requests, in time that does not grow with their id
+ * lists. Returns how many there are; if that is above `room`, they were not all written. */
+size_t mp_request_key(const mp_mapping *mapping, const void *request, int32_t rank, uint8_t *key,
+                      size_t room);
+
+#endif

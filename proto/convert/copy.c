@@ -1,0 +1,82 @@
+/* The same walk runs twice: to measure, and then to fill. Empty text and arrays come out as they
+ * do from decoding, so that an answer does not show which way it came. */
+#include "convert/convert.h"
+#include "convert/field.h"
+
+enum { ALIGNMENT = sizeof(int64_t) };
+
+typedef struct copier {
+    char *block; /* NULL while measuring */
+    size_t used;
+} copier;
+
+static void *append(copier *into, const void *data, size_t bytes)
+{
+    void *copy = into->block ? memcpy(into->block + into->used, data, bytes) : NULL;
+    into->used += (bytes + ALIGNMENT - 1) & -(size_t)ALIGNMENT;
+    return copy;
+}
+
+static void *member_or_null(void *base, size_t offset)
+{
+    return base ? mp_member(base, offset) : NULL;
+}
+
+static void point(void *member, const void *at)
+{
+    if (member)
+        mp_pointer_store(member, at);
+}
+
+static void copy_struct(copier *into, const mp_mapping *mapping, const mp_scope *scope, void *copy);
+
+static void copy_field(copier *into, const mp_field *field, const mp_scope *scope, void *copy)
+{
+    mp_items items = mp_field_items(field, scope);
+    size_t item_bytes = mp_field_item_bytes(field);
+    void *copied = member_or_null(copy, field->offset);
+    if (field->form == MP_FORM_ARRAY || field->form == MP_FORM_POINTER) {
+        if (!items.count) {
+            point(copied, mp_field_empty_array(field, scope));
+            return;
+        }
+        void *member = copied;
+        copied = append(into, items.first, items.count * item_bytes);
+        point(member, copied);
+    }
+    if (field->item != MP_ITEM_TEXT && !field->mapping)
+        return;
+    for (size_t i = 0; i < items.count; i++) {
+        mp_scope item = {mp_member(items.first, i * item_bytes), scope};
+        void *to = member_or_null(copied, i * item_bytes);
+        if (field->mapping) {
+            copy_struct(into, field->mapping, &item, to);
+            continue;
+        }
+        const char *text = mp_field_text(field, item.self);
+        point(to, field->optional && !*text ? NULL : append(into, text, strlen(text) + 1));
+    }
+}
+
+/* Gives `copy`, which has the struct's bytes already, its own copy of all that they point to. */
+static void copy_struct(copier *into, const mp_mapping *mapping, const mp_scope *scope, void *copy)
+{
+    for (size_t i = 0; i < mapping->field_count; i++) {
+        const mp_field *field = &mapping->fields[i];
+        bool may_point =
+            field->form == MP_FORM_ARRAY || field->item == MP_ITEM_TEXT || field->mapping;
+        if (may_point && mp_field_present(mapping, field, scope->self))
+            copy_field(into, field, scope, copy);
+    }
+}
+
+void *mp_copy_to_value(const mp_mapping *mapping, const void *answer, mp_key key)
+{
+    const mp_scope scope = {answer, NULL};
+    copier measure = {NULL, 0};
+    copy_struct(&measure, mapping, &scope, append(&measure, answer, mapping->bytes));
+    copier fill = {mp_value_new(key, measure.used), 0};
+    if (fill.block)
+        copy_struct(&fill, mapping, &scope, append(&fill, answer, mapping->bytes));
+    return fill.block;
+}

@@ -1,0 +1,94 @@
+#include "convert/unpack.h"
+
+#include <errno.h>
+#include <iconv.h>
+#include <string.h>
+
+/* A list of one-letter strings takes 29 times its bytes, and nothing useful takes more. Empty
+ * messages and unknown fields take up to 75 times. */
+enum { MOST_GROWTH = 32, SPARE_BYTES = 1 << 16 };
+
+typedef struct budget {
+    mp_arena *arena;
+    size_t left_bytes;
+    bool spent, arena_failed;
+} budget;
+
+/* Each allocation has its size before it, which is the only trace of a string's true length. */
+static void *allocate(void *context, size_t bytes)
+{
+    budget *room = context;
+    if (bytes > room->left_bytes) {
+        room->spent = true;
+        return NULL;
+    }
+    room->left_bytes -= bytes;
+    uint64_t *size = mp_arena_alloc(room->arena, 1, sizeof *size + bytes);
+    if (!size) {
+        room->arena_failed = true;
+        return NULL;
+    }
+    *size = bytes;
+    return size + 1;
+}
+
+static void leave_to_arena(void *context, void *pointer)
+{
+    (void)context;
+    (void)pointer;
+}
+
+mp_status mp_unpack(mp_arena *arena, const ProtobufCMessageDescriptor *descriptor, mp_bytes bytes,
+                    const ProtobufCMessage **out, mp_error *err)
+{
+    budget room = {.arena = arena, .left_bytes = SPARE_BYTES + MOST_GROWTH * bytes.size};
+    ProtobufCAllocator allocator = {allocate, leave_to_arena, &room};
+    *out = protobuf_c_message_unpack(descriptor, &allocator, bytes.size, bytes.data);
+    if (*out)
+        return MP_OK;
+    if (room.arena_failed)
+        return mp_arena_fail(arena, err);
+    if (room.spent)
+        return mp_fail(err, MP_ELIMIT, "%s: unpacks to more than the limit of %d times its size",
+                       descriptor->short_name, MOST_GROWTH);
+    return mp_fail(err, MP_EINVAL, "%s: truncated, or not this protobuf message",
+                   descriptor->short_name);
+}
+
+static mp_status check_utf8(const char *text, size_t length, mp_error *err)
+{
+    /* Converting to UTF-16 also refuses what lies beyond Unicode. */
+    iconv_t converter = iconv_open("UTF-16LE", "UTF-8");
+    if ((intptr_t)converter == -1)
+        return mp_fail(err, MP_ENOMEM, ": out of memory");
+    char *next = (char *)text;
+    for (errno = E2BIG; length && errno == E2BIG;) {
+        char converted[256], *end = converted;
+        size_t room = sizeof converted;
+        iconv(converter, &next, &length, &end, &room);
+    }
+    iconv_close(converter);
+    return length ? mp_fail(err, MP_EINVAL, ": not UTF-8 at byte %td", next - text) : MP_OK;
+}
+
+mp_status mp_unpacked_text_check(const char *text, mp_error *err)
+{
+    if (text == protobuf_c_empty_string)
+        return MP_OK;
+    size_t length = 0;
+    unsigned char all_bits = 0;
+    for (; text[length]; length++)
+        all_bits |= (unsigned char)text[length];
+    uint64_t allocated;
+    memcpy(&allocated, text - sizeof allocated, sizeof allocated);
+    if (length + 1 != allocated)
+        return mp_fail(err, MP_EINVAL, ": a NUL at byte %zu", length);
+    return all_bits > INT8_MAX ? check_utf8(text, length, err) : MP_OK;
+}
+
+mp_status mp_unpacked_fields_check(const ProtobufCMessage *message, mp_error *err)
+{
+    if (!message->n_unknown_fields)
+        return MP_OK;
+    return mp_fail(err, MP_EINVAL, ": unknown field number %u", message->unknown_fields[0].tag);
+}

@@ -1,0 +1,21 @@
+/* protobuf-c's unpacking, with the checks that it leaves out. */
+#ifndef MESHPLAN_UNPACK_H
+#define MESHPLAN_UNPACK_H
+
+#include "cache/cache.h"
+#include "meshplan/arena.h"
+
+#include <protobuf-c/protobuf-c.h>
+
+/* Fails with MP_ELIMIT if the message would be out of all proportion to its bytes. */
+mp_status mp_unpack(mp_arena *arena, const ProtobufCMessageDescriptor *descriptor, mp_bytes bytes,
+                    const ProtobufCMessage **out, mp_error *err);
+
+/* These take parts of such a message. Their errors start with ": ", to follow a field's name. */
+
+/* Fails if the string held a NUL, where protobuf-c would cut it short, or is not UTF-8. */
+mp_status mp_unpacked_text_check(const char *text, mp_error *err);
+/* Fails for a field that the schema lacks: ignoring an option could give a wrong plan. */
+mp_status mp_unpacked_fields_check(const ProtobufCMessage *message, mp_error *err);
+
+#endif

@@ -1,0 +1,298 @@
+#include "service/call.h"
+
+#include "convert/convert.h"
+#include "service/job.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    QUICK_REQUEST_BYTES = 4096,
+    /* A longer request is a model or a list, seldom sent twice: its plan is cached instead. */
+    RECALLED_REQUEST_BYTES = 1 << 18,
+    /* One answer pushes out at most this share of the others. */
+    LARGEST_ANSWER_SHARE = 32,
+};
+
+typedef enum phase {
+    PHASE_DECODE, /* and validate, and look for the plan */
+    PHASE_PLAN,
+    PHASE_RENDER, /* and encode */
+    PHASE_DONE,
+} phase;
+
+struct mp_call {
+    mp_job job;
+    mp_decoder decoder;
+    const mp_handler *handler;
+    mp_method method;
+    mp_bytes request;
+    phase phase;
+    mp_key key; /* of the long phase ahead, if others may share it */
+    const void *answer;
+    mp_status status;
+    mp_error error;
+};
+
+static bool is_recalled(const mp_handler *handler, mp_bytes request)
+{
+    return handler && !handler->info.uncached && request.size <= RECALLED_REQUEST_BYTES;
+}
+
+/* Kinds below MP_METHOD_COUNT are plans'. */
+static mp_key answer_key(mp_method method, mp_bytes request)
+{
+    return (mp_key){MP_METHOD_COUNT + method, request};
+}
+
+const void *mp_service_recall(mp_service *service, mp_method method, mp_bytes request)
+{
+    if (!is_recalled(mp_handler_find(method), request))
+        return NULL;
+    return mp_cache_get(service->tier[MP_TIER_ANSWERS], answer_key(method, request));
+}
+
+static void reset(mp_call *call)
+{
+    mp_decoder_release(&call->decoder);
+    mp_value_release(call->job.plan);
+    mp_value_release(call->answer);
+    mp_arena_reset(call->job.arena);
+    call->job = (mp_job){.service = call->job.service, .arena = call->job.arena};
+    call->answer = NULL;
+    call->key = (mp_key){0};
+    call->phase = PHASE_DECODE;
+    call->status = MP_OK;
+}
+
+mp_call *mp_call_new(mp_service *service)
+{
+    mp_call *call = malloc(sizeof *call);
+    mp_arena *arena = mp_arena_new(service->options.work_bytes);
+    if (!call || !arena) {
+        free(call);
+        mp_arena_free(arena);
+        return NULL;
+    }
+    *call = (mp_call){.job = {.service = service, .arena = arena},
+                      .decoder = {.arena = arena, .ids = service->tier[MP_TIER_IDS]}};
+    return call;
+}
+
+void mp_call_free(mp_call *call)
+{
+    if (!call)
+        return;
+    reset(call);
+    mp_arena_free(call->job.arena);
+    free(call);
+}
+
+static void settle(mp_call *call, mp_status status)
+{
+    call->status = status;
+    if (status != MP_OK)
+        call->phase = PHASE_DONE;
+}
+
+static mp_status choose_handler(mp_call *call, unsigned method, mp_error *err)
+{
+    call->handler = mp_handler_find(method);
+    if (!call->handler)
+        return mp_fail(err, MP_EUNIMPLEMENTED, "method: none has the number %u; expected 0..%d",
+                       method, MP_METHOD_COUNT - 1);
+    call->method = method;
+    return MP_OK;
+}
+
+void mp_call_begin(mp_call *call, unsigned method, mp_bytes request)
+{
+    call->request = request;
+    settle(call, choose_handler(call, method, &call->error));
+    if (call->handler)
+        settle(call, mp_method_admit(&call->handler->info, request.size, &call->error));
+}
+
+void mp_call_move_request(mp_call *call, const uint8_t *data)
+{
+    call->request.data = data;
+}
+
+static mp_status prepare(mp_call *call, mp_error *err)
+{
+    if (call->handler->prepare)
+        MP_TRY(call->handler->prepare(&call->job, err));
+    bool needs_plan = call->handler->build && !mp_job_find_plan(&call->job);
+    call->phase = needs_plan ? PHASE_PLAN : PHASE_RENDER;
+    return MP_OK;
+}
+
+static mp_status decode(mp_call *call, mp_error *err)
+{
+    void *request;
+    MP_TRY(mp_decode(&call->decoder, call->handler->request, call->request, &request, err));
+    call->job.request = request;
+    call->job.rank = call->decoder.rank;
+    return prepare(call, err);
+}
+
+static mp_status plan(mp_call *call, mp_error *err)
+{
+    bool fetched;
+    call->phase = PHASE_RENDER;
+    return mp_job_obtain_plan(&call->job, call->handler, &fetched, err);
+}
+
+static mp_status render(mp_call *call, void **answer, mp_error *err)
+{
+    *answer = mp_arena_zeroed(call->job.arena, 1, call->handler->answer->bytes);
+    if (!*answer)
+        return mp_arena_fail(call->job.arena, err);
+    return call->handler->render(&call->job, *answer, err);
+}
+
+/* A request that brings a list for remembering must reach the decoder every time. */
+static bool answer_is_shared(const mp_call *call)
+{
+    return is_recalled(call->handler, call->request) && !call->decoder.taught_ids;
+}
+
+static mp_status render_and_encode(mp_call *call, mp_error *err)
+{
+    void *answer;
+    MP_TRY(render(call, &answer, err));
+    const ProtobufCMessage *message;
+    MP_TRY(mp_encode(&(mp_encoder){.arena = call->job.arena}, call->handler->answer, answer,
+                     &message, err));
+    size_t bytes = protobuf_c_message_get_packed_size(message);
+    if (bytes > INT32_MAX)
+        return mp_fail(err, MP_ELIMIT,
+                       "the answer has %zu bytes, above protobuf's limit; ask for one rank", bytes);
+
+    mp_service *service = call->job.service;
+    bool kept =
+        answer_is_shared(call) && bytes <= service->options.cache_bytes / LARGEST_ANSWER_SHARE;
+    void *packed =
+        mp_value_new(kept ? answer_key(call->method, call->request) : (mp_key){0}, bytes);
+    if (!packed)
+        return mp_fail(err, MP_ENOMEM, "out of memory");
+    protobuf_c_message_pack(message, packed);
+    if (kept)
+        mp_cache_put(service->tier[MP_TIER_ANSWERS], packed);
+    call->answer = packed;
+    call->phase = PHASE_DONE;
+    return MP_OK;
+}
+
+static void run_phase(mp_call *call)
+{
+    static mp_status (*const phases[])(mp_call *, mp_error *) = {
+        [PHASE_DECODE] = decode, [PHASE_PLAN] = plan, [PHASE_RENDER] = render_and_encode};
+    settle(call, phases[call->phase](call, &call->error));
+}
+
+static bool phase_is_long(const mp_call *call)
+{
+    if (call->phase == PHASE_DECODE)
+        return call->request.size > QUICK_REQUEST_BYTES;
+    if (call->phase == PHASE_PLAN)
+        return mp_job_plan_is_long(&call->job);
+    return !call->handler->is_quick || !call->handler->is_quick(&call->job);
+}
+
+static mp_key key_of_phase(const mp_call *call)
+{
+    if (call->phase == PHASE_PLAN)
+        return call->job.key;
+    if (call->phase != PHASE_RENDER || !answer_is_shared(call))
+        return (mp_key){0};
+    /* A copy, since the request may move. Without room for it the call goes alone. */
+    const uint8_t *copy = mp_arena_copy(call->job.arena, call->request.data, call->request.size, 1);
+    return copy ? answer_key(call->method, (mp_bytes){copy, call->request.size}) : (mp_key){0};
+}
+
+bool mp_call_advance(mp_call *call)
+{
+    while (call->phase != PHASE_DONE) {
+        if (phase_is_long(call)) {
+            if (call->phase != PHASE_RENDER || call->key.kind < MP_METHOD_COUNT)
+                call->key = key_of_phase(call);
+            return false;
+        }
+        run_phase(call);
+    }
+    return true;
+}
+
+mp_key mp_call_key(const mp_call *call)
+{
+    return call->key;
+}
+
+void mp_call_work(mp_call *call, const mp_progress *progress)
+{
+    /* Another call may have made the plan while this one waited for a thread. */
+    if (call->phase == PHASE_PLAN && mp_job_find_plan(&call->job)) {
+        call->phase = PHASE_RENDER;
+    } else if (call->phase != PHASE_DONE) {
+        call->job.progress = progress;
+        run_phase(call);
+        call->job.progress = NULL;
+    }
+}
+
+void mp_call_follow(mp_call *call, const mp_call *leader)
+{
+    bool planning = call->phase == PHASE_PLAN;
+    const void *result = planning ? leader->job.plan : leader->answer;
+    if (result) {
+        mp_value_retain(result);
+        *(planning ? &call->job.plan : &call->answer) = result;
+        call->phase = planning ? PHASE_RENDER : PHASE_DONE;
+        return;
+    }
+    /* Requests that share a plan differ in their names, which a refusal may quote. */
+    bool same_fate = planning ? leader->status == MP_ELIMIT
+                              : leader->status != MP_OK && leader->status != MP_ECANCELLED;
+    if (same_fate) {
+        call->error = leader->error;
+        settle(call, leader->status);
+    }
+}
+
+mp_status mp_call_finish(mp_call *call, const void **answer, mp_error *err)
+{
+    mp_status status = call->status;
+    if (call->phase != PHASE_DONE)
+        status = mp_fail(err, MP_ECANCELLED, "cancelled");
+    else if (status != MP_OK && err)
+        *err = call->error;
+    *answer = call->answer;
+    call->answer = NULL;
+    reset(call);
+    return status;
+}
+
+static mp_status answer_question(mp_call *call, mp_question question, mp_key key, void **answer,
+                                 mp_error *err)
+{
+    MP_TRY(choose_handler(call, question.method, err));
+    call->job.request = question.request;
+    call->job.rank = question.rank;
+    MP_TRY(prepare(call, err));
+    if (call->phase == PHASE_PLAN)
+        MP_TRY(plan(call, err));
+    void *rendered;
+    MP_TRY(render(call, &rendered, err));
+    *answer = mp_copy_to_value(call->handler->answer, rendered, key);
+    return *answer ? MP_OK : mp_fail(err, MP_ENOMEM, "out of memory");
+}
+
+mp_status mp_call_answer(mp_call *call, mp_question question, mp_key key,
+                         const mp_progress *progress, void **answer, mp_error *err)
+{
+    call->job.progress = progress;
+    mp_status status = answer_question(call, question, key, answer, err);
+    reset(call);
+    return status;
+}

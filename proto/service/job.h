@@ -1,0 +1,70 @@
+/* What a method does with a decoded request, and the table of methods. */
+#ifndef MESHPLAN_JOB_H
+#define MESHPLAN_JOB_H
+
+#include "convert/mapping.h"
+#include "service/service.h"
+
+#include <stdatomic.h>
+
+struct mp_service {
+    mp_service_options options;
+    mp_cache *tier[MP_TIER_COUNT];
+    _Atomic int64_t plans_built, store_hits, store_rejects;
+};
+
+typedef struct mp_job {
+    mp_service *service;
+    mp_arena *arena;
+    const mp_progress *progress;
+    const void *request;
+    int32_t rank;
+
+    const void *problem; /* the validated request */
+
+    /* For methods whose ranks share a plan. */
+    mp_key key;
+    int64_t effort_us; /* roughly, to make it */
+    const void *plan;  /* a value that the job holds */
+} mp_job;
+
+enum {
+    MP_QUICK_US = 50,      /* work that an event loop does in place */
+    MP_QUICK_ITEMS = 4096, /* ranks, spans or copies that it can list in that time */
+};
+
+typedef struct mp_handler {
+    mp_method_info info;
+    const mp_mapping *request, *answer;
+
+    /* Optional: sets the problem, and for a shared plan the key and the effort. */
+    mp_status (*prepare)(mp_job *job, mp_error *err);
+    /* For a shared plan: makes it, or checks bytes from the store, into the arena. */
+    mp_status (*build)(const mp_job *job, mp_bytes *plan, mp_error *err);
+    mp_status (*load)(const mp_job *job, mp_bytes stored, mp_bytes *plan, mp_error *err);
+    /* Whether `render` takes microseconds; NULL if it never can be trusted to. */
+    bool (*is_quick)(const mp_job *job);
+    /* Fills the answer's struct. */
+    mp_status (*render)(const mp_job *job, void *answer, mp_error *err);
+} mp_handler;
+
+/* NULL for a number that no method has. */
+const mp_handler *mp_handler_find(unsigned method);
+
+extern const mp_handler mp_plan_handler, mp_groups_handler, mp_tile_handler, mp_stats_handler,
+    mp_estimate_handler, mp_infer_handler, mp_transfer_handler, mp_ranking_handler,
+    mp_propagate_handler, mp_warm_handler;
+
+enum { MP_REQUEST_BYTES = 8 << 20, MP_MODEL_REQUEST_BYTES = 128 << 20 };
+
+#define MP_METHOD_NAMED(text, limit) \
+    .name = text, .path = "/" MP_GRPC_SERVICE "/" text, .max_request_bytes = (limit)
+
+/* Takes the prepared job's plan from the cache, if it is there. */
+bool mp_job_find_plan(mp_job *job);
+/* Whether mp_job_obtain_plan would take long or ask the store. */
+bool mp_job_plan_is_long(const mp_job *job);
+/* Takes it from the store or else builds it, and caches it. `fetched` says which. */
+mp_status mp_job_obtain_plan(mp_job *job, const mp_handler *handler, bool *fetched, mp_error *err);
+
+#endif

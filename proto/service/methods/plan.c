@@ -1,0 +1,73 @@
+/* Plan and Estimate. */
+#include "convert/mappings.h"
+#include "service/job.h"
+
+enum { CLOSED_FORM_US = 5, SEARCH_US = 1000 };
+
+static mp_status prepare(mp_job *job, mp_error *err)
+{
+    struct {
+        mp_problem problem;
+        uint8_t key[MP_PROBLEM_KEY_BYTES];
+    } * parsed;
+    MP_ALLOC(job->arena, parsed, 1, err);
+    MP_TRY(mp_problem_parse(job->request, &parsed->problem, err));
+    job->problem = &parsed->problem;
+    job->key = (mp_key){MP_METHOD_PLAN, {parsed->key, mp_problem_key(job->problem, parsed->key)}};
+    job->effort_us = mp_plan_is_quick(job->problem) ? CLOSED_FORM_US : SEARCH_US;
+    return MP_OK;
+}
+
+static mp_bytes bytes_of(const mp_plan *plan)
+{
+    return (mp_bytes){(const uint8_t *)plan, mp_plan_bytes(plan)};
+}
+
+static mp_status build(const mp_job *job, mp_bytes *out, mp_error *err)
+{
+    const mp_plan *plan;
+    MP_TRY(mp_plan_build(job->arena, job->problem, &plan, err));
+    *out = bytes_of(plan);
+    return MP_OK;
+}
+
+static mp_status load(const mp_job *job, mp_bytes stored, mp_bytes *out, mp_error *err)
+{
+    const mp_plan *plan;
+    MP_TRY(mp_plan_load(job->arena, job->problem, stored.data, stored.size, &plan, err));
+    *out = bytes_of(plan);
+    return MP_OK;
+}
+
+static bool is_quick(const mp_job *job)
+{
+    return mp_view_weight(job->problem, job->plan, job->rank) <= MP_QUICK_ITEMS;
+}
+
+static mp_status render(const mp_job *job, void *answer, mp_error *err)
+{
+    return mp_view_build(job->arena, job->problem, job->plan, job->rank, answer, err);
+}
+
+const mp_handler mp_plan_handler = {
+    .info = {MP_METHOD_NAMED("Plan", MP_REQUEST_BYTES)},
+    .request = &mp_plan_request_mapping,
+    .answer = &mp_view_mapping,
+    .prepare = prepare,
+    .build = build,
+    .load = load,
+    .is_quick = is_quick,
+    .render = render,
+};
+
+static mp_status estimate(const mp_job *job, void *answer, mp_error *err)
+{
+    return mp_estimates_build(job->arena, job->request, job->progress, answer, err);
+}
+
+const mp_handler mp_estimate_handler = {
+    .info = {MP_METHOD_NAMED("Estimate", MP_REQUEST_BYTES), .bulk = true},
+    .request = &mp_estimate_request_mapping,
+    .answer = &mp_estimates_mapping,
+    .render = estimate,
+};
