@@ -1,0 +1,158 @@
+#include "grpc/rpc.h"
+
+#include <stdlib.h>
+#include <uv.h>
+
+enum { EXPECTED_CALLS = 4, MAX_OPS = 4 };
+
+static void rpc_free(rpc *self)
+{
+    switchboard *board = self->board;
+    board->active -= self->arrived;
+    budget_give_back(&board->desk.engine->buffers, self->reply_bytes);
+    grpc_byte_buffer_destroy(self->received);
+    grpc_call_details_destroy(&self->details);
+    grpc_metadata_array_destroy(&self->metadata);
+    if (self->call)
+        grpc_call_unref(self->call);
+    LIST_REMOVE(self, in_board);
+    free(self);
+}
+
+void rpc_complete(rpc_tag *tag, bool ok)
+{
+    rpc *self = tag->rpc;
+    if (tag == &self->step)
+        self->waiting_since_ns = 0;
+    if (tag->next)
+        tag->next(self, ok);
+    if (!--self->batches)
+        rpc_free(self);
+}
+
+static void on_arrival(rpc *self, bool ok)
+{
+    switchboard *board = self->board;
+    unsigned method = self->ticket.method;
+    board->expected[method]--;
+    if (!ok)
+        return;
+    self->arrived = true;
+    board->active++;
+    self->ticket.arrived_ns = uv_hrtime();
+    if (method < MP_METHOD_COUNT)
+        unary_serve(self);
+    else
+        standard_serve(self);
+    rpc_expect(board, method);
+}
+
+/* When memory is out, calls wait in the server until the next sweep tries again. */
+void rpc_expect(switchboard *board, unsigned method)
+{
+    rpc *self;
+    while (!board->draining && board->expected[method] < EXPECTED_CALLS &&
+           (self = malloc(sizeof *self))) {
+        *self = (rpc){.board = board, .step = {self, on_arrival}, .batches = 1};
+        self->ticket.method = method;
+        grpc_call_details_init(&self->details);
+        LIST_INSERT_HEAD(&board->calls, self, in_board);
+        board->expected[method]++;
+        if (method < MP_METHOD_COUNT)
+            grpc_server_request_registered_call(
+                board->server, board->registered[method], &self->call, &self->details.deadline,
+                &self->metadata, &self->received, board->queue, board->queue, &self->step);
+        else
+            grpc_server_request_call(board->server, &self->call, &self->details, &self->metadata,
+                                     board->queue, board->queue, &self->step);
+    }
+}
+
+static void start(rpc *self, rpc_tag *tag, const grpc_op *ops, size_t count, rpc_next *next)
+{
+    *tag = (rpc_tag){self, next};
+    if (grpc_call_start_batch(self->call, ops, count, tag, NULL) == GRPC_CALL_OK)
+        self->batches++;
+    else
+        grpc_call_cancel(self->call, NULL);
+}
+
+static void start_step(rpc *self, const grpc_op *ops, size_t count, rpc_next *next)
+{
+    self->waiting_since_ns = uv_hrtime();
+    start(self, &self->step, ops, count, next);
+}
+
+static grpc_op receive_close(rpc *self)
+{
+    self->watching_close = true;
+    return (grpc_op){.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
+                     .data.recv_close_on_server.cancelled = &self->cancelled};
+}
+
+static void on_close(rpc *self, bool ok)
+{
+    (void)ok;
+    job *pending = self->job;
+    self->on_drain = NULL;
+    if (pending)
+        atomic_store(&pending->cancelled, true);
+}
+
+void rpc_watch_close(rpc *self)
+{
+    grpc_op op = receive_close(self);
+    start(self, &self->closed, &op, 1, on_close);
+}
+
+void rpc_receive(rpc *self, rpc_next *next)
+{
+    grpc_byte_buffer_destroy(self->received);
+    self->received = NULL;
+    grpc_op op = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &self->received};
+    start_step(self, &op, 1, next);
+}
+
+mp_bytes rpc_small_message(rpc *self)
+{
+    mp_grpc_copy_message(self->received, self->board->scratch);
+    return (mp_bytes){self->board->scratch, grpc_byte_buffer_length(self->received)};
+}
+
+/* Whatever is due goes in one batch, and so in one write. Without a `next`, the call ends. */
+static void send_batch(rpc *self, grpc_slice *message, int code, const char *text, rpc_next *next)
+{
+    grpc_op ops[MAX_OPS];
+    size_t count = 0;
+    if (!self->headers_sent)
+        ops[count++] = (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA};
+    self->headers_sent = true;
+    grpc_byte_buffer *buffer = NULL;
+    if (message) {
+        buffer = grpc_raw_byte_buffer_create(message, 1);
+        grpc_slice_unref(*message);
+        ops[count++] =
+            (grpc_op){.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = buffer};
+    }
+    grpc_slice details = text ? grpc_slice_from_static_string(text) : grpc_empty_slice();
+    if (!next)
+        ops[count++] =
+            (grpc_op){.op = GRPC_OP_SEND_STATUS_FROM_SERVER,
+                      .data.send_status_from_server = {.status = (grpc_status_code)code,
+                                                       .status_details = text ? &details : NULL}};
+    if (!next && !self->watching_close)
+        ops[count++] = receive_close(self);
+    self->on_drain = NULL;
+    start_step(self, ops, count, next);
+    grpc_byte_buffer_destroy(buffer); /* the batch has taken its slices */
+}
+
+void rpc_send(rpc *self, grpc_slice message, rpc_next *next)
+{
+    send_batch(self, &message, GRPC_STATUS_OK, NULL, next);
+}
+
+void rpc_end(rpc *self, int code, const char *text)
+{
+    send_batch(self, NULL, code, text, NULL);
+}

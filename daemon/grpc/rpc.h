@@ -1,0 +1,69 @@
+/* One gRPC call, as a chain of batches: each names the function that goes on when it completes.
+ * A call is freed when none is left. All of it runs on the poller's thread. */
+#ifndef MESHPLAND_RPC_H
+#define MESHPLAND_RPC_H
+
+#include "glue/grpc_core.h"
+#include "work/desk.h"
+
+typedef struct rpc rpc;
+typedef void rpc_next(rpc *self, bool ok);
+
+typedef struct rpc_tag {
+    rpc *rpc;
+    rpc_next *next; /* may be NULL */
+} rpc_tag;
+
+/* What the calls have in common. The index MP_METHOD_COUNT stands for every other method. */
+typedef struct switchboard {
+    desk desk;
+    grpc_server *server;
+    grpc_completion_queue *queue;
+    void *registered[MP_METHOD_COUNT];
+    int expected[MP_METHOD_COUNT + 1]; /* calls asked of the server that have not come yet */
+    LIST_HEAD(, rpc) calls;
+    int active; /* calls that have come */
+    bool draining;
+    uint8_t scratch[SMALL_MESSAGE_BYTES];
+} switchboard;
+
+struct rpc {
+    switchboard *board;
+    LIST_ENTRY(rpc) in_board;
+    rpc_tag step, closed;
+    int batches;
+
+    grpc_call *call;
+    grpc_metadata_array metadata;
+    grpc_call_details details;
+    grpc_byte_buffer *received;
+    bool arrived, headers_sent, watching_close;
+    int cancelled;
+
+    ticket ticket;
+    _Atomic(job *) job;
+    size_t reply_bytes;        /* paid from the budget */
+    uint64_t waiting_since_ns; /* for the client to read or write; 0 if not */
+    rpc_next *on_drain;        /* for a call that would otherwise stay open */
+};
+
+/* Asks the server for calls of the method, until enough are expected. */
+void rpc_expect(switchboard *board, unsigned method);
+void rpc_complete(rpc_tag *tag, bool ok);
+
+/* Keeps the call until it is over, and cancels its job if the client gives up. */
+void rpc_watch_close(rpc *self);
+/* Into `received`, which is NULL at the end of the stream. */
+void rpc_receive(rpc *self, rpc_next *next);
+/* What was received, of at most SMALL_MESSAGE_BYTES; valid until the next batch completes. */
+mp_bytes rpc_small_message(rpc *self);
+
+/* Takes the slice. Without a `next`, it is the last message and ends the call. */
+void rpc_send(rpc *self, grpc_slice message, rpc_next *next);
+void rpc_end(rpc *self, int code, const char *text);
+
+/* Where a call goes when it comes: unary.c has the planner's methods, standard.c the rest. */
+void unary_serve(rpc *self);
+void standard_serve(rpc *self);
+
+#endif

@@ -1,0 +1,103 @@
+/* The planner's methods. What is quick is answered here on the poller, since a trip to the loop and
+ * back would cost half as much again as the whole call. */
+#include "grpc/rpc.h"
+
+#include "meshplan/digest.h"
+
+#include <grpc/support/alloc.h>
+
+static void release_answer(void *answer)
+{
+    mp_value_release(answer);
+}
+
+static void respond(rpc *self, outcome *result)
+{
+    reply out = desk_reply(&self->board->desk, &self->ticket, result, 0);
+    if (!result->answer) {
+        rpc_end(self, out.code, result->error.message);
+        return;
+    }
+    void *answer = (void *)result->answer;
+    result->answer = NULL;
+    self->reply_bytes = out.body.size;
+    rpc_send(self, grpc_slice_new(answer, out.body.size, release_answer), NULL);
+}
+
+static void on_job_back(rpc *self, bool ok)
+{
+    (void)ok;
+    job *done = atomic_exchange(&self->job, NULL);
+    respond(self, &done->outcome);
+    job_free(&self->board->desk.engine->buffers, done);
+}
+
+/* On any thread. An empty batch completes at once, which is the only way to wake the poller. */
+static void hand_back(job *done)
+{
+    rpc *self = done->owner;
+    grpc_call *call = self->call;
+    grpc_call_ref(call);
+    atomic_store(&self->job, done); /* orders the outcome before on_job_back */
+    grpc_call_start_batch(call, NULL, 0, &self->step, NULL);
+    grpc_call_unref(call);
+}
+
+static uint64_t client_of(grpc_call *call)
+{
+    char *peer = grpc_call_get_peer(call);
+    mp_digest digest = mp_digest_of(peer, strlen(peer));
+    gpr_free(peer);
+    uint64_t client;
+    memcpy(&client, digest.bytes, sizeof client);
+    return client;
+}
+
+static uint64_t deadline_ns(const rpc *self)
+{
+    gpr_timespec deadline = self->details.deadline;
+    int32_t left_ms = gpr_time_to_millis(gpr_time_sub(deadline, gpr_now(deadline.clock_type)));
+    if (left_ms == INT32_MAX)
+        return 0;
+    return self->ticket.arrived_ns + (left_ms > 0 ? (uint64_t)left_ms + 1 : 0) * 1000000;
+}
+
+static mp_status submit(rpc *self, size_t request_bytes, mp_error *err)
+{
+    desk *service = &self->board->desk;
+    job *pending;
+    self->ticket.deadline_ns = deadline_ns(self);
+    MP_TRY(job_new(&service->engine->buffers, self->ticket, request_bytes, 0, &pending, err));
+    mp_grpc_copy_message(self->received, pending->request);
+    grpc_byte_buffer_destroy(self->received);
+    self->received = NULL;
+    pending->owner = self;
+    pending->client = client_of(self->call);
+    pending->finished = hand_back;
+    self->job = pending;
+    self->step.next = on_job_back;
+    self->batches++; /* hand_back's */
+    rpc_watch_close(self);
+    desk_submit(service, pending);
+    return MP_OK;
+}
+
+void unary_serve(rpc *self)
+{
+    desk *service = &self->board->desk;
+    size_t bytes = self->received ? grpc_byte_buffer_length(self->received) : 0;
+    outcome result;
+    result.answer = NULL;
+    if (!self->received) {
+        mp_error_set(&result.error, MP_EINVAL, "request: the call brought no whole message");
+    } else if (desk_admit(self->ticket.method, bytes, &result.error) == MP_OK) {
+        counter_add(&service->tally->received_bytes, (int64_t)bytes);
+        if (bytes > SMALL_MESSAGE_BYTES ||
+            !desk_answer(service, self->ticket.method, rpc_small_message(self), &result)) {
+            if (submit(self, bytes, &result.error) == MP_OK)
+                return;
+            desk_abandon(service);
+        }
+    }
+    respond(self, &result);
+}

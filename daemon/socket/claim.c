@@ -1,0 +1,143 @@
+#include "socket/claim.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define NO_GROUP ((gid_t)-1)
+
+static mp_status fail_errno(mp_error *err, const char *action, const char *path)
+{
+    return mp_fail(err, MP_EUNAVAILABLE, "cannot %s %s: %s", action, path, strerror(errno));
+}
+
+static mp_status find_group(const char *name, gid_t *out, mp_error *err)
+{
+    const struct group *found = getgrnam(name);
+    char *end;
+    unsigned long number = strtoul(name, &end, 10);
+    if (!found && (*end || number >= NO_GROUP))
+        return mp_fail(err, MP_EINVAL, "--socket-group: no group \"%s\"", name);
+    *out = found ? found->gr_gid : (gid_t)number;
+    return MP_OK;
+}
+
+/* Anyone can make the default directory first, and could then swap the socket for their own. */
+static mp_status prepare_directory(const char *socket_path, bool is_default, gid_t group,
+                                   mp_error *err)
+{
+    char copy[MP_SOCKET_PATH_BYTES];
+    const char *directory = dirname(memcpy(copy, socket_path, sizeof copy));
+    bool made = !mkdir(directory, 0700);
+    if (!made && errno != EEXIST)
+        return fail_errno(err, "make the directory", directory);
+    struct stat found;
+    if (is_default && (lstat(directory, &found) || !S_ISDIR(found.st_mode) ||
+                       found.st_uid != geteuid() || found.st_mode & (S_IWGRP | S_IWOTH)))
+        return mp_fail(err, MP_EDENIED,
+                       "%s is not a directory that only this user can write to; remove it, or "
+                       "give --socket",
+                       directory);
+    if ((made || is_default) && group != NO_GROUP &&
+        (chown(directory, (uid_t)-1, group) || chmod(directory, 0750)))
+        return fail_errno(err, "give --socket-group access to", directory);
+    return MP_OK;
+}
+
+static mp_status lock(claim *self, mp_error *err)
+{
+    snprintf(self->lock_path, sizeof self->lock_path, "%s.lock", self->path);
+    while (!self->locked) {
+        self->lock_fd = open(self->lock_path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+        if (self->lock_fd < 0)
+            return fail_errno(err, "open", self->lock_path);
+        if (flock(self->lock_fd, LOCK_EX | LOCK_NB)) {
+            if (errno == EWOULDBLOCK)
+                mp_error_set(err, MP_EUNAVAILABLE, "another meshpland is already serving %s",
+                             self->path);
+            else
+                fail_errno(err, "lock", self->lock_path);
+            close(self->lock_fd);
+            return MP_EUNAVAILABLE;
+        }
+        /* The last holder may have removed the file after we opened it. */
+        struct stat held;
+        self->locked = fstat(self->lock_fd, &held) || held.st_nlink;
+        if (!self->locked)
+            close(self->lock_fd);
+    }
+    return MP_OK;
+}
+
+/* Removes what a killed daemon left, and nothing else. */
+static mp_status remove_stale(const struct sockaddr_un *name, int probe, mp_error *err)
+{
+    struct stat found;
+    if (lstat(name->sun_path, &found))
+        return MP_OK;
+    if (!S_ISSOCK(found.st_mode))
+        return mp_fail(err, MP_EUNAVAILABLE, "%s exists and is not a socket", name->sun_path);
+    if (!connect(probe, (const struct sockaddr *)name, sizeof *name) || errno != ECONNREFUSED)
+        return mp_fail(err, MP_EUNAVAILABLE, "%s is already in use by another program",
+                       name->sun_path);
+    return unlink(name->sun_path) ? fail_errno(err, "remove", name->sun_path) : MP_OK;
+}
+
+/* Nobody can connect before `listen`, so there is time to set the permissions. */
+static mp_status bind_private(claim *self, int fd, gid_t group, mp_error *err)
+{
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    memcpy(name.sun_path, self->path, sizeof name.sun_path);
+    MP_TRY(remove_stale(&name, fd, err));
+    if (bind(fd, (const struct sockaddr *)&name, sizeof name))
+        return fail_errno(err, "bind", self->path);
+    self->bound = true;
+    if (lchown(self->path, (uid_t)-1, group))
+        return fail_errno(err, "give --socket-group access to", self->path);
+    if (chmod(self->path, group == NO_GROUP ? 0600 : 0660))
+        return fail_errno(err, "set the permissions of", self->path);
+    return MP_OK;
+}
+
+mp_status claim_take(claim *self, const config *settings, int *fd, mp_error *err)
+{
+    gid_t group = NO_GROUP;
+    if (settings->socket_group)
+        MP_TRY(find_group(settings->socket_group, &group, err));
+    const char *path = settings->socket;
+    if (path && !strncmp(path, "unix:", strlen("unix:")))
+        path += strlen("unix:");
+    if (!path)
+        MP_TRY(mp_socket_default_path(self->path, err));
+    else if (!*path || snprintf(self->path, sizeof self->path, "%s", path) >= MP_SOCKET_PATH_BYTES)
+        return mp_fail(err, MP_EINVAL, "--socket: a socket's path has 1 to %d bytes",
+                       MP_SOCKET_PATH_BYTES - 1);
+    MP_TRY(prepare_directory(self->path, !path, group, err));
+    MP_TRY(lock(self, err));
+    if ((*fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)) < 0)
+        return fail_errno(err, "make the socket", self->path);
+    mp_status status = bind_private(self, *fd, group, err);
+    if (status != MP_OK)
+        close(*fd);
+    return status;
+}
+
+void claim_release(claim *self)
+{
+    if (self->bound)
+        unlink(self->path);
+    if (self->locked) {
+        unlink(self->lock_path);
+        close(self->lock_fd);
+    }
+    self->bound = self->locked = false;
+}

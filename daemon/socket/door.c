@@ -1,0 +1,113 @@
+#include "socket/door.h"
+
+#include "monitor/log.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { ACCEPTS_PER_TURN = 64 };
+
+static void refuse(socket_door *door, int fd, const mp_error *why)
+{
+    uint8_t frame[MP_FRAME_HEADER_BYTES + sizeof why->message];
+    size_t bytes = strlen(why->message);
+    mp_frame_write((mp_frame){.body_bytes = (uint32_t)bytes,
+                              .code = (uint8_t)mp_status_grpc_code(why->status)},
+                   frame);
+    memcpy(frame + MP_FRAME_HEADER_BYTES, why->message, bytes);
+    send(fd, frame, MP_FRAME_HEADER_BYTES + bytes, MSG_NOSIGNAL);
+    close(fd);
+    counter_add(&door->lobby.desk.tally->refused, 1);
+    LOG(LEVEL_WARN, "connection_refused", TEXT_FIELD("door", "socket"),
+        TEXT_FIELD("message", why->message));
+}
+
+static mp_status admit(socket_door *door, int fd, mp_error *err)
+{
+    const engine *core = door->lobby.desk.engine;
+    if (core->socket_connections >= core->config->max_connections)
+        return mp_fail(err, MP_ELIMIT,
+                       "the daemon has its limit of %lld connections (--max-connections)",
+                       (long long)core->config->max_connections);
+    return connection_open(&door->lobby, fd, err);
+}
+
+/* uv_accept needs memory for a handle first, and stops listening for good if there is none. */
+static void on_connections(uv_poll_t *listener, int status, int events)
+{
+    (void)status, (void)events;
+    socket_door *door = listener->data;
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        int fd = accept4(door->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        mp_error err;
+        if (fd >= 0 && admit(door, fd, &err) != MP_OK)
+            refuse(door, fd, &err);
+        if (fd >= 0 || errno == EINTR || errno == ECONNABORTED)
+            continue;
+        if (errno != EAGAIN) {
+            LOG(LEVEL_WARN, "accept_failed", TEXT_FIELD("message", strerror(errno)));
+            uv_poll_stop(listener); /* until the next sweep, or the loop would spin */
+        }
+        return;
+    }
+}
+
+mp_status socket_door_init(socket_door *door, uv_loop_t *loop, engine *core, mp_error *err)
+{
+    MP_TRY(lobby_init(&door->lobby, loop, core, err));
+    MP_TRY(claim_take(&door->claim, core->config, &door->fd, err));
+    int failure =
+        listen(door->fd, SOMAXCONN) ? -errno : uv_poll_init(loop, &door->listener, door->fd);
+    if (failure) {
+        close(door->fd);
+        return mp_fail(err, MP_EUNAVAILABLE, "cannot listen on %s: %s", door->claim.path,
+                       uv_strerror(failure));
+    }
+    door->listening = true;
+    door->listener.data = door;
+    uv_poll_start(&door->listener, UV_READABLE, on_connections);
+    return MP_OK;
+}
+
+static void stop_listening(socket_door *door)
+{
+    claim_release(&door->claim);
+    if (door->listening)
+        close(door->fd);
+    door->listening = false;
+}
+
+void socket_door_fini(socket_door *door)
+{
+    stop_listening(door);
+    desk_close(&door->lobby.desk);
+}
+
+void socket_door_sweep(socket_door *door)
+{
+    if (door->listening && !uv_is_active((uv_handle_t *)&door->listener))
+        uv_poll_start(&door->listener, UV_READABLE, on_connections);
+    connection *each;
+    LIST_FOREACH (each, &door->lobby.connections, in_lobby)
+        connection_sweep(each);
+}
+
+void socket_door_drain(socket_door *door, bool abort)
+{
+    if (door->listening)
+        uv_poll_stop(&door->listener);
+    stop_listening(door);
+    connection *each;
+    LIST_FOREACH (each, &door->lobby.connections, in_lobby) {
+        if (abort)
+            connection_close(each);
+        else
+            connection_settle(each);
+    }
+}
+
+bool socket_door_is_drained(const socket_door *door)
+{
+    return LIST_EMPTY(&door->lobby.connections);
+}

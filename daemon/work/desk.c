@@ -1,0 +1,106 @@
+#include "work/desk.h"
+
+#include "monitor/log.h"
+
+#include <string.h>
+#include <uv.h>
+
+desk desk_open(engine *core, door_kind door)
+{
+    return (desk){.engine = core, .door = door, .tally = &core->tallies[door]};
+}
+
+void desk_close(desk *self)
+{
+    desk_abandon(self);
+}
+
+mp_status desk_admit(unsigned method, size_t request_bytes, mp_error *err)
+{
+    const mp_method_info *info = mp_method_describe(method);
+    if (!info)
+        return mp_fail(err, MP_EUNIMPLEMENTED, "method: no method %u; expected 0..%d", method,
+                       MP_METHOD_COUNT - 1);
+    return mp_method_admit(info, request_bytes, err);
+}
+
+bool desk_answer(desk *self, unsigned method, mp_bytes request, outcome *out)
+{
+    mp_service *service = self->engine->service;
+    out->answer = NULL;
+    if (request.size > SMALL_MESSAGE_BYTES || mp_method_describe(method)->bulk)
+        return false;
+    if ((out->answer = mp_service_recall(service, method, request)))
+        return true;
+    if (!self->call && !(self->call = mp_call_new(service))) {
+        mp_error_set(&out->error, MP_ENOMEM, "out of memory");
+        return true;
+    }
+    mp_call_begin(self->call, method, request);
+    self->begun = !mp_call_advance(self->call);
+    if (!self->begun)
+        outcome_take(out, self->call);
+    return !self->begun;
+}
+
+void desk_submit(desk *self, job *pending)
+{
+    if (self->begun) {
+        mp_call_move_request(self->call, pending->request);
+        pending->call = self->call;
+        self->call = NULL;
+        self->begun = false;
+    }
+    bool bulk = mp_method_describe(pending->ticket.method)->bulk;
+    pool_submit(self->engine->pools[bulk ? QUEUE_BULK : QUEUE_WORKERS], pending);
+}
+
+void desk_abandon(desk *self)
+{
+    mp_call_free(self->call);
+    self->call = NULL;
+    self->begun = false;
+}
+
+static void count(tally *door, const ticket *about, const reply *sent)
+{
+    method_tally *method =
+        &door->methods[about->method < MP_METHOD_COUNT ? about->method : MP_METHOD_COUNT];
+    uint64_t latency_ns = sent->ready_ns - about->arrived_ns;
+    int bucket = 0;
+    while (bucket < TALLY_BUCKETS - 1 && latency_ns > tally_bucket_bound_ns(bucket))
+        bucket++;
+    counter_add(&method->by_code[sent->code], 1);
+    counter_add(&method->by_latency[bucket], 1);
+    counter_add(&method->total_ns, (int64_t)latency_ns);
+    counter_add(&door->sent_bytes, (int64_t)sent->body.size);
+}
+
+static void log_failure(const desk *self, const ticket *about, const mp_error *error)
+{
+    bool ours =
+        error->status == MP_ELIMIT || error->status == MP_ENOMEM || error->status == MP_EINTERNAL;
+    LOG(ours ? LEVEL_WARN : LEVEL_DEBUG, "request_failed",
+        TEXT_FIELD("door", door_names[self->door]),
+        TEXT_FIELD("method", tally_method_name(about->method)),
+        TEXT_FIELD("code", mp_status_name(error->status)), TEXT_FIELD("message", error->message));
+}
+
+reply desk_reply(desk *self, const ticket *about, outcome *result, size_t held_bytes)
+{
+    reply out = {.ready_ns = uv_hrtime()};
+    if (result->answer) {
+        out.body = (mp_bytes){result->answer, mp_value_bytes(result->answer)};
+        if (budget_take(&self->engine->buffers, out.body.size, held_bytes, &result->error)) {
+            mp_value_release(result->answer);
+            result->answer = NULL;
+        }
+    }
+    if (!result->answer) {
+        out.code = mp_status_grpc_code(result->error.status);
+        out.body = (mp_bytes){(uint8_t *)result->error.message, strlen(result->error.message)};
+        log_failure(self, about, &result->error);
+    }
+    count(self->tally, about, &out);
+    return out;
+}

@@ -1,0 +1,37 @@
+/* A door's place at the engine, used by that door's thread alone. It answers what takes
+ * microseconds on the spot, and passes the rest to a pool. */
+#ifndef MESHPLAND_DESK_H
+#define MESHPLAND_DESK_H
+
+#include "work/engine.h"
+
+typedef struct desk {
+    engine *engine;
+    door_kind door;
+    tally *tally;
+    mp_call *call; /* kept from request to request, so that its memory stays warm */
+    bool begun;    /* on a request that turned out long */
+} desk;
+
+desk desk_open(engine *core, door_kind door);
+void desk_close(desk *self);
+
+/* Refuses an unknown method or an oversized request, before its bytes are read. */
+mp_status desk_admit(unsigned method, size_t request_bytes, mp_error *err);
+
+/* For an admitted request. False if it is long: desk_submit or desk_abandon comes next. */
+bool desk_answer(desk *self, unsigned method, mp_bytes request, outcome *out);
+void desk_submit(desk *self, job *pending);
+void desk_abandon(desk *self);
+
+/* Counts an outcome on its way out, and gives the reply's code and body, which `result` keeps.
+ * A large answer is paid for, as budget_take describes, or else becomes an error. */
+typedef struct reply {
+    int code; /* gRPC's */
+    mp_bytes body;
+    uint64_t ready_ns;
+} reply;
+
+reply desk_reply(desk *self, const ticket *about, outcome *result, size_t held_bytes);
+
+#endif

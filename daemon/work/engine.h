@@ -1,0 +1,38 @@
+/* What stands behind both doors: the service, its threads and store, and the counts. */
+#ifndef MESHPLAND_ENGINE_H
+#define MESHPLAND_ENGINE_H
+
+#include "config/config.h"
+#include "monitor/tally.h"
+#include "store/store.h"
+#include "work/pool.h"
+
+typedef enum door_kind { DOOR_SOCKET, DOOR_GRPC, DOOR_COUNT } door_kind;
+typedef enum queue_kind { QUEUE_WORKERS, QUEUE_BULK, QUEUE_COUNT } queue_kind;
+
+/* How often stalls, hang-ups and deadlines are looked for. */
+enum { SWEEP_INTERVAL_MS = 100 };
+
+extern const char *const door_names[DOOR_COUNT];
+extern const char *const queue_names[QUEUE_COUNT];
+
+typedef struct engine {
+    const config *config;
+    store *store; /* NULL without a cluster cache */
+    mp_service *service;
+    pool *pools[QUEUE_COUNT];
+    budget buffers;
+    tally tallies[DOOR_COUNT];
+    counter socket_connections;
+    uint64_t started_ns;
+    atomic_bool draining;
+} engine;
+
+/* `core` starts all zero, and needs engine_fini even after a failure. */
+mp_status engine_init(engine *core, const config *settings, mp_error *err);
+/* Ends the pools' threads. Every job must have finished. */
+void engine_join(engine *core);
+/* After engine_join, and once every desk is closed. */
+void engine_fini(engine *core);
+
+#endif

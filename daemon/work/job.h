@@ -1,0 +1,62 @@
+/* A request that outlives the turn in which its door read it. */
+#ifndef MESHPLAND_JOB_H
+#define MESHPLAND_JOB_H
+
+#include "service/call.h"
+#include "work/budget.h"
+
+#include <sys/queue.h>
+
+typedef struct outcome {
+    const void *answer; /* a value to release, or NULL on failure */
+    mp_error error;     /* set on failure only */
+} outcome;
+
+/* Finishes a call that is through. */
+static inline void outcome_take(outcome *out, mp_call *call)
+{
+    out->error.status = mp_call_finish(call, &out->answer, &out->error);
+}
+
+/* Times are uv_hrtime's. */
+typedef struct ticket {
+    unsigned method;
+    uint32_t id;
+    uint64_t arrived_ns;
+    uint64_t deadline_ns; /* 0 for none */
+} ticket;
+
+typedef struct job job;
+typedef TAILQ_HEAD(job_list, job) job_list;
+
+struct job {
+    ticket ticket;
+    uint64_t client; /* equal for the jobs of one connection */
+    atomic_bool cancelled;
+    outcome outcome;
+
+    /* The door's. */
+    void (*finished)(job *done); /* called once, on any thread */
+    void *owner;
+    LIST_ENTRY(job) of_owner;
+    job *next_finished;
+
+    /* The pool's. */
+    mp_call *call;
+    TAILQ_ENTRY(job) in_line;
+    uint64_t turn;
+
+    size_t request_bytes;
+    uint8_t request[];
+};
+
+/* A job with room for its request, paid from `buffers` as budget_take describes. */
+mp_status job_new(budget *buffers, ticket about, size_t request_bytes, size_t held_bytes, job **out,
+                  mp_error *err);
+/* Releases the answer too. */
+void job_free(budget *buffers, job *done);
+
+/* Whether someone still waits for the answer. */
+bool job_is_wanted(const job *pending);
+
+#endif

@@ -1,0 +1,275 @@
+#include "work/pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct worker {
+    pool *pool;
+    pthread_t thread;
+    job *leader;
+    mp_key key; /* what it is planning; no bytes between long phases */
+    job_list followers;
+} worker;
+
+struct pool {
+    mp_service *service;
+    pool_options options;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    job_list queue; /* by turn */
+    uint64_t turn;  /* of the job last taken */
+    pool_stats stats;
+    bool stopping;
+    int started;
+    worker workers[];
+};
+
+static void finish(job *done)
+{
+    mp_call_free(done->call);
+    done->finished(done);
+}
+
+static void finish_unwanted(job *dropped)
+{
+    if (atomic_load(&dropped->cancelled))
+        mp_error_set(&dropped->outcome.error, MP_ECANCELLED, "the request was cancelled");
+    else
+        mp_error_set(&dropped->outcome.error, MP_EDEADLINE,
+                     "the deadline passed before the answer was ready");
+    finish(dropped);
+}
+
+static job *take_first(job_list *list)
+{
+    job *first = TAILQ_FIRST(list);
+    if (first)
+        TAILQ_REMOVE(list, first, in_line);
+    return first;
+}
+
+/* A client's job goes one turn after its last, so one with many cannot keep the others waiting. */
+static void enqueue(pool *workers, job *pending)
+{
+    job *before;
+    pending->turn = workers->turn + 1;
+    TAILQ_FOREACH_REVERSE (before, &workers->queue, job_list, in_line)
+        if (before->client == pending->client) {
+            pending->turn = before->turn + 1;
+            break;
+        }
+    TAILQ_FOREACH_REVERSE (before, &workers->queue, job_list, in_line)
+        if (before->turn <= pending->turn)
+            break;
+    if (before)
+        TAILQ_INSERT_AFTER(&workers->queue, before, pending, in_line);
+    else
+        TAILQ_INSERT_HEAD(&workers->queue, pending, in_line);
+}
+
+static bool same_plan(mp_key a, mp_key b)
+{
+    return a.bytes.size && a.kind == b.kind && a.bytes.size == b.bytes.size &&
+           !memcmp(a.bytes.data, b.bytes.data, a.bytes.size);
+}
+
+/* Makes this thread the one that plans what the job needs, or else leaves the job with the thread
+ * that already is. */
+static bool lead_or_follow(worker *self, job *pending)
+{
+    pool *workers = self->pool;
+    mp_key key = mp_call_key(pending->call);
+    pthread_mutex_lock(&workers->lock);
+    worker *other = workers->workers, *end = other + workers->options.threads;
+    while (other < end && !same_plan(key, other->key))
+        other++;
+    if (other < end) {
+        TAILQ_INSERT_TAIL(&other->followers, pending, in_line);
+        workers->stats.queued++;
+        workers->stats.coalesced++;
+    } else {
+        self->leader = pending;
+        self->key = key;
+    }
+    pthread_mutex_unlock(&workers->lock);
+    return other == end;
+}
+
+static bool anyone_waits(void *context, int64_t done, int64_t total)
+{
+    (void)done, (void)total;
+    worker *self = context;
+    if (job_is_wanted(self->leader))
+        return true;
+    pthread_mutex_lock(&self->pool->lock);
+    bool followed = !TAILQ_EMPTY(&self->followers);
+    pthread_mutex_unlock(&self->pool->lock);
+    return followed;
+}
+
+/* Hands the leader's plan to its followers, which go to the head of the queue for the rest. */
+static void release_followers(worker *self)
+{
+    pool *workers = self->pool;
+    pthread_mutex_lock(&workers->lock);
+    self->key = (mp_key){0};
+    for (job *follower; (follower = take_first(&self->followers));) {
+        mp_call_follow(follower->call, self->leader->call);
+        follower->turn = workers->turn;
+        TAILQ_INSERT_HEAD(&workers->queue, follower, in_line);
+        pthread_cond_signal(&workers->wake);
+    }
+    pthread_mutex_unlock(&workers->lock);
+}
+
+/* True if the job has its outcome already. */
+static bool begin(mp_service *service, job *pending)
+{
+    mp_bytes request = {pending->request, pending->request_bytes};
+    if ((pending->outcome.answer = mp_service_recall(service, pending->ticket.method, request)))
+        return true;
+    if (!(pending->call = mp_call_new(service))) {
+        mp_error_set(&pending->outcome.error, MP_ENOMEM, "out of memory");
+        return true;
+    }
+    mp_call_begin(pending->call, pending->ticket.method, request);
+    return false;
+}
+
+static void run(worker *self, job *pending)
+{
+    if (!pending->call && job_is_wanted(pending) && begin(self->pool->service, pending)) {
+        finish(pending);
+        return;
+    }
+    while (job_is_wanted(pending)) {
+        if (mp_call_advance(pending->call)) {
+            outcome_take(&pending->outcome, pending->call);
+            finish(pending);
+            return;
+        }
+        if (!lead_or_follow(self, pending))
+            return;
+        mp_call_work(pending->call, &(mp_progress){anyone_waits, self});
+        release_followers(self);
+    }
+    finish_unwanted(pending);
+}
+
+static void *work(void *context)
+{
+    worker *self = context;
+    pool *workers = self->pool;
+    pthread_setname_np(pthread_self(), workers->options.name);
+    if (workers->options.background)
+        pthread_setschedparam(pthread_self(), SCHED_IDLE, &(struct sched_param){0});
+    pthread_mutex_lock(&workers->lock);
+    while (!workers->stopping) {
+        job *next = take_first(&workers->queue);
+        if (!next) {
+            pthread_cond_wait(&workers->wake, &workers->lock);
+            continue;
+        }
+        workers->turn = next->turn;
+        workers->stats.queued--;
+        workers->stats.running++;
+        pthread_mutex_unlock(&workers->lock);
+        run(self, next);
+        pthread_mutex_lock(&workers->lock);
+        workers->stats.running--;
+    }
+    pthread_mutex_unlock(&workers->lock);
+    return NULL;
+}
+
+mp_status pool_new(mp_service *service, pool_options options, pool **out, mp_error *err)
+{
+    pool *workers = calloc(1, sizeof *workers + (size_t)options.threads * sizeof(worker));
+    if (!workers)
+        return mp_fail(err, MP_ENOMEM, "out of memory");
+    *workers = (pool){.service = service,
+                      .options = options,
+                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                      .wake = PTHREAD_COND_INITIALIZER};
+    TAILQ_INIT(&workers->queue);
+    for (; workers->started < options.threads; workers->started++) {
+        worker *next = &workers->workers[workers->started];
+        next->pool = workers;
+        TAILQ_INIT(&next->followers);
+        int failure = pthread_create(&next->thread, NULL, work, next);
+        if (failure) {
+            pool_free(workers);
+            return mp_fail(err, MP_ENOMEM, "cannot start a thread: %s", strerror(failure));
+        }
+    }
+    *out = workers;
+    return MP_OK;
+}
+
+void pool_free(pool *workers)
+{
+    if (!workers)
+        return;
+    pthread_mutex_lock(&workers->lock);
+    workers->stopping = true;
+    pthread_cond_broadcast(&workers->wake);
+    pthread_mutex_unlock(&workers->lock);
+    for (int i = 0; i < workers->started; i++)
+        pthread_join(workers->workers[i].thread, NULL);
+    free(workers);
+}
+
+void pool_submit(pool *workers, job *pending)
+{
+    pthread_mutex_lock(&workers->lock);
+    /* A job that an idle thread is about to take does not count as waiting. */
+    int64_t idle = workers->options.threads - workers->stats.running;
+    bool room = workers->stats.queued < workers->options.queue_length + idle;
+    if (room) {
+        enqueue(workers, pending);
+        workers->stats.queued++;
+    }
+    pthread_mutex_unlock(&workers->lock);
+    if (room) {
+        pthread_cond_signal(&workers->wake);
+        return;
+    }
+    mp_error_set(&pending->outcome.error, MP_ELIMIT,
+                 "the daemon is overloaded: %d requests are waiting (%s); try again later",
+                 workers->options.queue_length, workers->options.length_flag);
+    finish(pending);
+}
+
+static void move_unwanted(pool *workers, job_list *from, job_list *to)
+{
+    for (job *next = TAILQ_FIRST(from), *pending; (pending = next);) {
+        next = TAILQ_NEXT(pending, in_line);
+        if (job_is_wanted(pending))
+            continue;
+        TAILQ_REMOVE(from, pending, in_line);
+        TAILQ_INSERT_TAIL(to, pending, in_line);
+        workers->stats.queued--;
+    }
+}
+
+void pool_sweep(pool *workers)
+{
+    job_list unwanted = TAILQ_HEAD_INITIALIZER(unwanted);
+    pthread_mutex_lock(&workers->lock);
+    move_unwanted(workers, &workers->queue, &unwanted);
+    for (int i = 0; i < workers->started; i++)
+        move_unwanted(workers, &workers->workers[i].followers, &unwanted);
+    pthread_mutex_unlock(&workers->lock);
+    for (job *dropped; (dropped = take_first(&unwanted));)
+        finish_unwanted(dropped);
+}
+
+pool_stats pool_read_stats(pool *workers)
+{
+    pthread_mutex_lock(&workers->lock);
+    pool_stats stats = workers->stats;
+    pthread_mutex_unlock(&workers->lock);
+    return stats;
+}
