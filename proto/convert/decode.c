@@ -129,7 +129,7 @@ static mp_status make_room(mp_arena *arena, const mp_field *field, size_t count,
     void *member = *items;
     *items = mp_arena_zeroed(arena, count, mp_field_item_bytes(field));
     if (!*items)
-        return mp_error_prefix(err, mp_arena_fail(arena, err), ": ");
+        return mp_field_out_of_room(arena, err);
     mp_pointer_store(member, *items);
     return MP_OK;
 }

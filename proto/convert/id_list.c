@@ -25,7 +25,7 @@ static mp_status recall(mp_decoder *decoder, mp_digest digest, const mp_ids **ou
 {
     mp_held_ids *held = mp_arena_alloc(decoder->arena, 1, sizeof *held);
     if (!held)
-        return mp_error_prefix(err, mp_arena_fail(decoder->arena, err), ": ");
+        return mp_field_out_of_room(decoder->arena, err);
     *out = mp_cache_get(decoder->ids, key_of(&digest));
     if (!*out)
         return mp_fail(err, MP_ENOTFOUND, ": no list with this digest is known; send its values");
@@ -58,7 +58,7 @@ static mp_status build(mp_arena *arena, const Meshplan__V1__IdList *list, const 
 {
     int32_t *values = mp_arena_alloc(arena, list->n_values, sizeof *values);
     if (!values)
-        return mp_error_prefix(err, mp_arena_fail(arena, err), ": ");
+        return mp_field_out_of_room(arena, err);
     for (size_t i = 0; i < list->n_values; i++) {
         values[i] = (int32_t)list->values[i];
         if (values[i] != list->values[i])

@@ -36,7 +36,7 @@ static inline void put_item(writer *out, const mp_field *field, const void *item
             mp_digest digest = mp_ids_digest(mp_pointer_at(item));
             put(out, &digest, sizeof digest);
         }
-    } else if (field->item == MP_ITEM_STRUCT) {
+    } else if (field->mapping) {
         put_struct(out, field->mapping, &(mp_scope){item, scope});
     } else if (field->item == MP_ITEM_RANK) {
         put(out, &out->rank, sizeof out->rank);

@@ -18,4 +18,11 @@ mp_status mp_unpacked_text_check(const char *text, mp_error *err);
 /* Fails for a field that the schema lacks: ignoring an option could give a wrong plan. */
 mp_status mp_unpacked_fields_check(const ProtobufCMessage *message, mp_error *err);
 
+/* The arena's failure, in the same form. */
+static inline mp_status mp_field_out_of_room(const mp_arena *arena, mp_error *err)
+{
+    return mp_error_prefix(err, mp_arena_fail(arena, err), ": ") == MP_ELIMIT ? MP_ELIMIT
+                                                                              : MP_ENOMEM;
+}
+
 #endif

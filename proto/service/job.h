@@ -58,7 +58,7 @@ extern const mp_handler mp_plan_handler, mp_groups_handler, mp_tile_handler, mp_
 enum { MP_REQUEST_BYTES = 8 << 20, MP_MODEL_REQUEST_BYTES = 128 << 20 };
 
 #define MP_METHOD_NAMED(text, limit) \
-    .name = text, .path = "/" MP_GRPC_SERVICE "/" text, .max_request_bytes = (limit)
+    .name = (text), .path = "/" MP_GRPC_SERVICE "/" text, .max_request_bytes = (limit)
 
 /* Takes the prepared job's plan from the cache, if it is there. */
 bool mp_job_find_plan(mp_job *job);
