@@ -1,0 +1,79 @@
+/* `meshplan plan` and `meshplan check`. */
+#include "command.h"
+#include "draw/draw.h"
+#include "meshplan/check.h"
+#include "json/input.h"
+#include "json/saved_plan.h"
+
+#include <errno.h>
+#include <string.h>
+
+const mp_mesh *mesh_of(mp_mesh_spec spec, mp_mesh *out)
+{
+    return mp_mesh_parse(spec, "mesh", "ranks", out, NULL) == MP_OK ? out : NULL;
+}
+
+static void describe_plan(const mp_query *query)
+{
+    const mp_plan_request *request = query->request;
+    mp_mesh mesh;
+    mp_draw_view_text(query->answer, mesh_of(request->mesh, &mesh), stdout);
+}
+
+static mp_status write_saved_plan(invocation *call, const char *path, const mp_view *view)
+{
+    FILE *file = fopen(path, "we");
+    mp_json_writer *w = file ? mp_json_writer_new(file) : NULL;
+    if (w)
+        mp_json_put_saved_plan(w, &call->request, view);
+    bool written = w && !ferror(file);
+    mp_json_writer_free(w);
+    if ((file && fclose(file) != 0) || !written)
+        return mp_fail(call->err, MP_EUNAVAILABLE, "--save: %s: %s", path, strerror(errno));
+    return MP_OK;
+}
+
+static mp_status save(invocation *call, const char *path)
+{
+    MP_TRY(mp_json_remove(call->arena, &call->request, "rank", call->err));
+    MP_TRY(mp_json_remove(call->arena, &call->request, "boxes", call->err));
+    mp_query query;
+    MP_TRY(ask(call, MP_METHOD_PLAN, &query));
+    mp_status status = write_saved_plan(call, path, query.answer);
+    mp_answer_release(query.answer);
+    return status;
+}
+
+mp_status run_plan(invocation *call)
+{
+    MP_TRY(ask_and_print(call, MP_METHOD_PLAN, describe_plan));
+    const char *path = setting(call, "save");
+    return path ? save(call, path) : MP_OK;
+}
+
+mp_status run_check(invocation *call)
+{
+    const char *path = call->operands[0];
+    mp_json file;
+    mp_saved_plan saved;
+    mp_cost cost = {0};
+    MP_TRY(mp_json_load_object(call->arena, path, &file, call->err));
+    mp_status status = mp_json_read_saved_plan(call->arena, &file, &saved, call->err);
+    if (status == MP_OK)
+        status = mp_view_check(call->arena, &saved.problem, &saved.view, &cost, call->err);
+    if (status != MP_OK)
+        return mp_error_prefix(call->err, status, "%s: ", path);
+
+    if (setting(call, "json")) {
+        mp_json_open_object(call->json, NULL);
+        mp_json_put_int(call->json, "traffic", cost.traffic);
+        mp_json_put_int(call->json, "peak", cost.peak);
+        mp_json_put_int(call->json, "rounds", cost.rounds);
+        mp_json_close_object(call->json);
+        mp_json_end_line(call->json);
+    } else {
+        puts("The plan leaves every rank with exactly its target tile.");
+        mp_draw_cost_text(&cost, saved.problem.item_bytes, stdout);
+    }
+    return MP_OK;
+}

@@ -1,0 +1,44 @@
+#include "progress.h"
+
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { TERMINAL_PERIOD_MS = 250, LOG_PERIOD_MS = 2000 };
+
+static int64_t now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static bool report(void *context, int64_t done, int64_t total)
+{
+    progress_meter *meter = context;
+    int64_t now = now_ms();
+    bool first = !meter->due_ms;
+    if (now < meter->due_ms || total <= 0)
+        return true;
+    meter->due_ms = now + (meter->terminal ? TERMINAL_PERIOD_MS : LOG_PERIOD_MS);
+    if (first && meter->terminal)
+        return true; /* quick work shows nothing */
+    fprintf(stderr, "planning: %3.0f%%%c", 100 * (double)done / (double)total,
+            meter->terminal ? '\r' : '\n');
+    meter->shown = true;
+    return true;
+}
+
+const mp_progress *progress_start(progress_meter *meter, bool wanted)
+{
+    *meter = (progress_meter){.progress = {report, meter}, .terminal = isatty(STDERR_FILENO)};
+    return wanted || meter->terminal ? &meter->progress : NULL;
+}
+
+void progress_finish(progress_meter *meter)
+{
+    if (meter->shown && meter->terminal)
+        fputs("\033[K", stderr);
+    meter->shown = false;
+    meter->due_ms = 0;
+}

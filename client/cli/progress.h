@@ -1,0 +1,18 @@
+/* Shows on standard error how far long work has come. */
+#ifndef MESHPLAN_CLI_PROGRESS_H
+#define MESHPLAN_CLI_PROGRESS_H
+
+#include "meshplan/base.h"
+
+typedef struct progress_meter {
+    mp_progress progress;
+    int64_t due_ms;
+    bool terminal, shown;
+} progress_meter;
+
+/* NULL unless standard error is a terminal or the meter is `wanted` anyway. */
+const mp_progress *progress_start(progress_meter *meter, bool wanted);
+/* Wipes the meter from the terminal; it may be used again. */
+void progress_finish(progress_meter *meter);
+
+#endif

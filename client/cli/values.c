@@ -1,0 +1,153 @@
+/* What people type after a flag, as JSON. */
+#include "command.h"
+#include "json/input.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static mp_json integer(mp_json_kind kind, int64_t value)
+{
+    return (mp_json){.kind = kind, .integer = value};
+}
+
+static mp_status parse_scaled(const char *text, double scale, mp_json *out, mp_error *err)
+{
+    static const struct {
+        const char *name;
+        double scale;
+    } units[] = {{"", 1},     {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30},
+                 {"kB", 1e3}, {"MB", 1e6},     {"GB", 1e9}};
+    char *end;
+    double value = strtod(text, &end) * scale;
+    for (size_t i = 0; end != text && i < (scale == 1 ? sizeof units / sizeof *units : 1); i++) {
+        double scaled = value * units[i].scale;
+        if (strcasecmp(end + strspn(end, " "), units[i].name) != 0)
+            continue;
+        if (!(scaled >= 0 && scaled < 0x1p53))
+            return mp_fail(err, MP_EINVAL, "%s is out of range", text);
+        *out = integer(MP_JSON_INTEGER, (int64_t)(scaled + 0.5));
+        if (scale == 1 && i == 0 && (double)out->integer != scaled)
+            return mp_fail(err, MP_EINVAL, "%s is not a whole number", text);
+        return MP_OK;
+    }
+    return mp_fail(err, MP_EINVAL, "expected a number, got \"%s\"", text);
+}
+
+/* Reads one number, or with `ranges` one such as 8-15, and the separator after it. */
+static bool scan_run(const char **text, bool ranges, int64_t *first, int64_t *last)
+{
+    char *end;
+    errno = 0;
+    *first = *last = strtoll(*text, &end, 10);
+    if (end == *text || (ranges && *first < 0))
+        return false;
+    if (ranges && end[0] == '-' && isdigit((unsigned char)end[1]))
+        *last = strtoll(end + 1, &end, 10);
+    size_t gap = strspn(end, " \t\r\n[]()");
+    gap += end[gap] && strchr(ranges ? "," : ",xX", end[gap]);
+    gap += strspn(end + gap, " \t\r\n[]()");
+    *text = end + gap;
+    return !errno && *first <= *last && (gap || !*end);
+}
+
+/* "8,8", "8x8", "[8, 8]" or "torch.Size([8, 8])"; with `ranges`, "0-3,8" or "[[1, 0], [3, 2]]". */
+static mp_status parse_integers(invocation *call, const char *text, bool ranges, mp_json *out)
+{
+    const char *start = text + strspn(text, " ");
+    if (isalpha((unsigned char)*start) && strchr(start, '('))
+        start = strchr(start, '(');
+    start += strspn(start, " []()");
+    int64_t first, last;
+    uint64_t count = 0;
+    for (const char *at = start; *at;) {
+        if (!scan_run(&at, ranges, &first, &last))
+            return mp_fail(call->err, MP_EINVAL, "expected integers such as %s, got \"%s\"",
+                           ranges ? "0-3,8,9" : "8,16", text);
+        count += (uint64_t)(last - first) + 1;
+        if (count > MP_MAX_RANKS)
+            return mp_fail(call->err, MP_ELIMIT, "past the limit of %d numbers", MP_MAX_RANKS);
+    }
+    mp_json *items;
+    MP_ALLOC(call->arena, items, count, call->err);
+    *out = (mp_json){.kind = MP_JSON_ARRAY, .count = (uint32_t)count, .items = items};
+    for (const char *at = start; *at && scan_run(&at, ranges, &first, &last);)
+        for (int64_t i = 0; i <= last - first; i++)
+            *items++ = integer(MP_JSON_INTEGER, first + i);
+    return MP_OK;
+}
+
+static mp_status copy_text(invocation *call, const char *text, char **out)
+{
+    MP_ALLOC(call->arena, *out, strlen(text) + 1, call->err);
+    memcpy(*out, text, strlen(text) + 1);
+    return MP_OK;
+}
+
+/* [SHAPE[:DTYPE]@]LAYOUT */
+static mp_status parse_operand(invocation *call, const char *text, mp_json *out)
+{
+    char *rest;
+    MP_TRY(copy_text(call, text, &rest));
+    char *dtype = strchr(rest, '@') ? strsep(&rest, "@") : NULL;
+    char *extents = strsep(&dtype, ":");
+    *out = (mp_json){.kind = MP_JSON_OBJECT};
+    if (extents) {
+        mp_json shape;
+        MP_TRY(parse_integers(call, extents, false, &shape));
+        shape.key = "shape";
+        MP_TRY(mp_json_set(call->arena, out, shape, call->err));
+    }
+    if (dtype)
+        MP_TRY(mp_json_set(call->arena, out, mp_json_of_text("dtype", dtype), call->err));
+    return mp_json_set(call->arena, out, mp_json_of_text("layout", rest), call->err);
+}
+
+static mp_status parse_by_kind(invocation *call, const flag *given, const char *text, mp_json *out)
+{
+    switch (given->kind) {
+    case FLAG_ON:
+    case FLAG_OFF:
+        *out = integer(MP_JSON_BOOL, given->kind == FLAG_ON);
+        return MP_OK;
+    case FLAG_INTEGER:
+    case FLAG_THOUSANDTHS:
+        return parse_scaled(text, given->kind == FLAG_INTEGER ? 1 : 1000, out, call->err);
+    case FLAG_SHAPE:
+    case FLAG_RANKS:
+        return parse_integers(call, text, given->kind == FLAG_RANKS, out);
+    case FLAG_OPERANDS:
+        return parse_operand(call, text, out);
+    case FLAG_JSON_FILE:
+        return mp_json_load(call->arena, text, out, call->err);
+    default:
+        *out = mp_json_of_text(NULL, given->kind == FLAG_CONSTANT ? given->name : text);
+        return MP_OK;
+    }
+}
+
+mp_status parse_flag_value(invocation *call, const flag *given, const char *text, mp_json *out)
+{
+    mp_status status = parse_by_kind(call, given, text, out);
+    return status == MP_OK ? MP_OK : mp_error_prefix(call->err, status, "--%s: ", given->name);
+}
+
+mp_status parse_named_argument(invocation *call, const char *text, mp_json *out)
+{
+    char *value;
+    MP_TRY(copy_text(call, text, &value));
+    const char *name = strsep(&value, "=");
+    if (!value)
+        return mp_fail(call->err, MP_EINVAL, "expected NAME=VALUE, got \"%s\"", text);
+    if (strcasecmp(value, "true") == 0 || strcasecmp(value, "false") == 0)
+        *out = integer(MP_JSON_BOOL, tolower((unsigned char)*value) == 't');
+    else if (strcmp(value, "None") == 0)
+        *out = (mp_json){.kind = MP_JSON_NULL};
+    else if (mp_json_parse(call->arena, value, strlen(value), out, NULL) != MP_OK &&
+             parse_integers(call, value, false, out) != MP_OK)
+        *out = mp_json_of_text(NULL, value);
+    out->key = name;
+    return MP_OK;
+}

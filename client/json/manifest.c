@@ -1,0 +1,202 @@
+#include "json/manifest.h"
+
+#include "json/transfer.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_TENSOR_KEYS = 24 };
+
+typedef struct rule {
+    const mp_json *source;
+    const char **patterns;
+    size_t pattern_count;
+    const int64_t *layers; /* from, and up to */
+    size_t layer_count;
+    int32_t ndim;
+    bool skip, optional, used;
+    mp_transfer_tensor placing; /* read only to find faults in the rule itself */
+} rule;
+
+typedef struct rule_file {
+    mp_transfer_request rest;
+    rule *rules;
+    size_t rule_count;
+} rule_file;
+
+static mp_status read_patterns(const mp_json_place *at, void *out)
+{
+    static const mp_json_field item = {.read = mp_json_read_text, .item_bytes = sizeof(char *)};
+    rule *into = out;
+    if (at->value->kind == MP_JSON_ARRAY) {
+        void *patterns = NULL;
+        MP_TRY(mp_json_read_list(at, &item, &patterns, &into->pattern_count));
+        into->patterns = patterns;
+        return MP_OK;
+    }
+    MP_ALLOC(at->arena, into->patterns, 1, at->err);
+    into->pattern_count = 1;
+    return mp_json_read_text(at, (void *)into->patterns);
+}
+
+static mp_status read_rule(const mp_json_place *at, void *out)
+{
+    static const mp_json_field fields[] = {
+        {"match", read_patterns, .required = true},
+        {"layers", mp_json_read_int64, MP_JSON_LIST_AT(rule, layers, layer_count)},
+        {"ndim", mp_json_read_rank, MP_JSON_AT(rule, ndim)},
+        {"skip", mp_json_read_bool, MP_JSON_AT(rule, skip)},
+        {"optional", mp_json_read_bool, MP_JSON_AT(rule, optional)},
+        {"", .fields = mp_json_placing_fields, MP_JSON_AT(rule, placing)},
+        {0},
+    };
+    rule *into = out;
+    into->source = at->value;
+    into->ndim = -1;
+    MP_TRY(mp_json_read_fields(at, fields, into));
+    if (into->layers && into->layer_count != 2)
+        return mp_json_fail(at, MP_EINVAL, "\"layers\" is the first, and the one after the last");
+    return MP_OK;
+}
+
+/* The pattern by which the rule takes the tensor, or NULL. */
+static const char *match(const rule *r, const mp_stored_tensor *tensor)
+{
+    if (r->ndim >= 0 && (uint32_t)r->ndim != tensor->shape->count)
+        return NULL;
+    if (r->layers) {
+        const char *digits = strpbrk(tensor->name, "0123456789");
+        int64_t layer = digits ? strtoll(digits, NULL, 10) : -1;
+        if (layer < r->layers[0] || layer >= r->layers[1])
+            return NULL;
+    }
+    for (size_t i = 0; i < r->pattern_count; i++)
+        if (fnmatch(r->patterns[i], tensor->name, 0) == 0)
+            return r->patterns[i];
+    return NULL;
+}
+
+/* With the pattern *.q_proj.weight, *.qkv.weight names a buffer of the tensor's own layer. */
+static mp_status fill_star(mp_arena *arena, const char *pattern, const char *name, mp_json *member,
+                           mp_error *err)
+{
+    const char *hole = member->kind == MP_JSON_STRING ? strchr(member->text, '*') : NULL;
+    if (!hole)
+        return MP_OK;
+    const char *star = strchr(pattern, '*');
+    if (!star || strchr(star + 1, '*') || strpbrk(pattern, "[\\"))
+        return mp_fail(err, MP_EINVAL, "%s: a * here needs a pattern with one * and no [ ]",
+                       member->key);
+    size_t matched = strlen(name) - (strlen(pattern) - 1), bytes = member->count + matched;
+    char *text;
+    MP_ALLOC(arena, text, bytes, err);
+    snprintf(text, bytes, "%.*s%.*s%s", (int)(hole - member->text), member->text, (int)matched,
+             name + (star - pattern), hole + 1);
+    *member = mp_json_of_text(member->key, text);
+    return MP_OK;
+}
+
+/* Leaves `out` null for a tensor that is skipped. */
+static mp_status place(mp_arena *arena, const rule_file *file, const mp_stored_tensor *tensor,
+                       mp_json *out, mp_error *err)
+{
+    mp_json members[MAX_TENSOR_KEYS] = {mp_json_of_text("name", tensor->name), *tensor->shape};
+    mp_json entry = {.kind = MP_JSON_OBJECT, .count = 2, .items = members};
+    bool matched = false;
+    *out = (mp_json){0};
+    for (rule *r = file->rules; r < file->rules + file->rule_count; r++) {
+        const char *pattern = match(r, tensor);
+        if (!pattern)
+            continue;
+        r->used = true;
+        if (r->skip && !matched)
+            return MP_OK;
+        matched = true;
+        for (const mp_json_field *key = mp_json_placing_fields; key->name; key++) {
+            const mp_json *given = mp_json_find(r->source, key->name);
+            if (!given || mp_json_find(&entry, key->name))
+                continue;
+            members[entry.count] = *given;
+            mp_status status =
+                fill_star(arena, pattern, tensor->name, &members[entry.count++], err);
+            if (status != MP_OK)
+                return mp_error_prefix(err, status, "rules[%td].", r - file->rules);
+        }
+    }
+    if (!matched)
+        return mp_fail(err, MP_EINVAL, "no rule matches the tensor \"%.200s\"", tensor->name);
+    if (!mp_json_find(&entry, "dtype"))
+        members[entry.count++] = mp_json_of_text("dtype", tensor->dtype);
+    if (!(entry.items = mp_arena_copy(arena, members, entry.count, sizeof *members)))
+        return mp_arena_fail(arena, err);
+    *out = entry;
+    return MP_OK;
+}
+
+static mp_status validate(mp_arena *arena, const mp_json *manifest, mp_error *err)
+{
+    mp_transfer_request request = {0};
+    const mp_transfer_problem *problem;
+    MP_TRY(mp_json_read_fields(&(mp_json_place){manifest, NULL, arena, err},
+                               mp_json_transfer_fields, &request));
+    return mp_transfer_parse(arena, &request, &problem, err);
+}
+
+mp_status mp_manifest_build(mp_arena *arena, const mp_json *rules, const mp_stored_tensor *tensors,
+                            size_t count, mp_json *out, mp_error *err)
+{
+    static const mp_json_field fields[] = {
+        {"", .fields = mp_json_transfer_fields, MP_JSON_AT(rule_file, rest)},
+        {"rules", read_rule, MP_JSON_LIST_AT(rule_file, rules, rule_count), .required = true},
+        {0},
+    };
+    rule_file file = {0};
+    MP_TRY(mp_json_read_fields(&(mp_json_place){rules, NULL, arena, err}, fields, &file));
+
+    /* Tensors that the file lists itself, such as tied ones that are not stored, come last. */
+    const mp_json *extra = mp_json_find(rules, "tensors");
+    mp_json *entries, list = {.kind = MP_JSON_ARRAY, .key = "tensors"};
+    MP_ALLOC(arena, entries, count + file.rest.tensor_count, err);
+    for (size_t i = 0; i < count; i++) {
+        MP_TRY(place(arena, &file, &tensors[i], &entries[list.count], err));
+        list.count += entries[list.count].kind == MP_JSON_OBJECT;
+    }
+    for (size_t i = 0; extra && i < extra->count; i++)
+        entries[list.count++] = extra->items[i];
+    list.items = entries;
+
+    /* A misspelt pattern would silently hand its tensors to a later rule. */
+    for (size_t i = 0; i < file.rule_count; i++)
+        if (!file.rules[i].used && !file.rules[i].optional)
+            return mp_fail(err, MP_EINVAL,
+                           "rules[%zu] matches no tensor; mend it, or add \"optional\": true", i);
+
+    *out = *rules;
+    MP_TRY(mp_json_remove(arena, out, "rules", err));
+    MP_TRY(mp_json_remove(arena, out, "version", err));
+    MP_TRY(mp_json_set(arena, out, list, err));
+    return validate(arena, out, err);
+}
+
+void mp_json_put_manifest(mp_json_writer *w, const mp_json *manifest)
+{
+    const mp_json *tensors = mp_json_find(manifest, "tensors");
+    mp_json_open_object(w, NULL);
+    mp_json_put_int(w, "version", MP_JSON_FORMAT_VERSION);
+    for (const mp_json *member = manifest->items; member < manifest->items + manifest->count;
+         member++) {
+        mp_json_break_line(w);
+        if (member != tensors)
+            mp_json_put_value(w, member->key, member);
+    }
+    mp_json_open_list(w, "tensors");
+    for (size_t i = 0; i < tensors->count; i++) {
+        mp_json_break_line(w);
+        mp_json_put_value(w, NULL, &tensors->items[i]);
+    }
+    mp_json_break_line(w);
+    mp_json_close_list(w);
+    mp_json_close_object(w);
+    mp_json_end_line(w);
+}

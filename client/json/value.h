@@ -1,0 +1,54 @@
+/* A JSON document as a compact tree in an arena. yajl does the parsing. */
+#ifndef MESHPLAN_JSON_VALUE_H
+#define MESHPLAN_JSON_VALUE_H
+
+#include "meshplan/arena.h"
+
+#define MP_JSON_MAX_TEXT_BYTES ((size_t)1 << 29)
+/* A limit for the arena that such a text is read into. */
+#define MP_JSON_ARENA_BYTES ((size_t)3 << 30)
+
+enum { MP_JSON_MAX_DEPTH = 32, MP_JSON_MAX_ITEMS = 1 << 23 /* in a list or object */ };
+
+typedef enum mp_json_kind {
+    MP_JSON_NULL,
+    MP_JSON_BOOL,
+    MP_JSON_INTEGER,
+    MP_JSON_NUMBER, /* any number that is not written as a 64-bit integer; it keeps its text */
+    MP_JSON_STRING,
+    MP_JSON_ARRAY,
+    MP_JSON_OBJECT,
+} mp_json_kind;
+
+typedef struct mp_json {
+    mp_json_kind kind;
+    uint32_t count;  /* of items, or of the text's bytes */
+    const char *key; /* in an object */
+    union {
+        int64_t integer; /* a bool's too */
+        const char *text;
+        const struct mp_json *items;
+    };
+} mp_json;
+
+/* Parses UTF-8, with or without a byte-order mark and comments. On MP_EINVAL, `out` still holds the
+ * outermost object's members that came before the fault. Borrows nothing. */
+mp_status mp_json_parse(mp_arena *arena, const char *text, size_t bytes, mp_json *out,
+                        mp_error *err);
+
+/* The same for any number of documents end to end, as a list. */
+mp_status mp_json_parse_all(mp_arena *arena, const char *text, size_t bytes, mp_json *out,
+                            mp_error *err);
+
+/* The member of that name in any letter case; NULL if it is absent or null, or for no object. */
+const mp_json *mp_json_find(const mp_json *object, const char *key);
+
+/* Adds `member` to `object`, in place of any of the same key. Copies of `object` do not change. */
+mp_status mp_json_set(mp_arena *arena, mp_json *object, mp_json member, mp_error *err);
+
+/* Removes that member, in the same way. */
+mp_status mp_json_remove(mp_arena *arena, mp_json *object, const char *key, mp_error *err);
+
+mp_json mp_json_of_text(const char *key, const char *text);
+
+#endif

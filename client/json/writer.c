@@ -1,0 +1,200 @@
+#include "json/writer.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <yajl/yajl_gen.h>
+
+enum { BUFFER_BYTES = 1 << 16, INTEGER_BYTES = sizeof "-9223372036854775808" };
+
+struct mp_json_writer {
+    yajl_gen generator;
+    FILE *file;
+    bool break_due;
+    size_t used;
+    char buffer[BUFFER_BYTES];
+};
+
+static void drain(mp_json_writer *w)
+{
+    fwrite(w->buffer, 1, w->used, w->file);
+    w->used = 0;
+}
+
+__attribute__((noinline)) static void print_slowly(mp_json_writer *w, const char *text,
+                                                   size_t bytes)
+{
+    bool comma = bytes == 1 && *text == ',';
+    drain(w);
+    if (w->break_due)
+        fputs(comma ? ",\n" : "\n", w->file);
+    if (!(w->break_due && comma))
+        fwrite(text, 1, bytes, w->file);
+    w->break_due = false;
+}
+
+/* The generator prints token by token, mostly single bytes: too small for stdio to be quick. */
+static void print(void *context, const char *text, size_t bytes)
+{
+    mp_json_writer *w = context;
+    size_t used = w->used;
+    if (w->break_due || bytes > BUFFER_BYTES - used) {
+        print_slowly(w, text, bytes);
+        return;
+    }
+    w->used = used + bytes;
+    if (bytes == 1)
+        w->buffer[used] = *text;
+    else
+        memcpy(w->buffer + used, text, bytes);
+}
+
+mp_json_writer *mp_json_writer_new(FILE *file)
+{
+    mp_json_writer *w = malloc(sizeof *w);
+    if (!w || !(w->generator = yajl_gen_alloc(NULL))) {
+        free(w);
+        return NULL;
+    }
+    w->file = file;
+    w->break_due = false;
+    w->used = 0;
+    yajl_gen_config(w->generator, yajl_gen_print_callback, print, w);
+    return w;
+}
+
+void mp_json_writer_free(mp_json_writer *w)
+{
+    if (w)
+        yajl_gen_free(w->generator);
+    free(w);
+}
+
+void mp_json_end_line(mp_json_writer *w)
+{
+    yajl_gen_reset(w->generator, "\n");
+    drain(w);
+}
+
+void mp_json_break_line(mp_json_writer *w)
+{
+    w->break_due = true;
+}
+
+static yajl_gen keyed(mp_json_writer *w, const char *key)
+{
+    if (key)
+        yajl_gen_string(w->generator, (const unsigned char *)key, strlen(key));
+    return w->generator;
+}
+
+void mp_json_open_object(mp_json_writer *w, const char *key)
+{
+    yajl_gen_map_open(keyed(w, key));
+}
+
+void mp_json_close_object(mp_json_writer *w)
+{
+    yajl_gen_map_close(w->generator);
+}
+
+void mp_json_open_list(mp_json_writer *w, const char *key)
+{
+    yajl_gen_array_open(keyed(w, key));
+}
+
+void mp_json_close_list(mp_json_writer *w)
+{
+    yajl_gen_array_close(w->generator);
+}
+
+void mp_json_put_text(mp_json_writer *w, const char *key, const char *text)
+{
+    yajl_gen_string(keyed(w, key), (const unsigned char *)text, strlen(text));
+}
+
+void mp_json_put_bool(mp_json_writer *w, const char *key, bool value)
+{
+    yajl_gen_bool(keyed(w, key), value);
+}
+
+/* Answers are mostly integers, and yajl_gen_integer's sprintf would take most of their time. */
+void mp_json_put_int(mp_json_writer *w, const char *key, int64_t value)
+{
+    char text[INTEGER_BYTES], *end = text + sizeof text, *start = end;
+    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    do
+        *--start = (char)('0' + rest % 10);
+    while (rest /= 10);
+    if (value < 0)
+        *--start = '-';
+    yajl_gen_number(keyed(w, key), start, (size_t)(end - start));
+}
+
+void mp_json_put_real(mp_json_writer *w, const char *key, double value)
+{
+    if (isfinite(value))
+        yajl_gen_double(keyed(w, key), value);
+    else
+        mp_json_put_text(w, key, isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
+}
+
+void mp_json_put_int64s(mp_json_writer *w, const char *key, const int64_t *values, size_t count)
+{
+    mp_json_open_list(w, key);
+    for (size_t i = 0; i < count; i++)
+        mp_json_put_int(w, NULL, values[i]);
+    mp_json_close_list(w);
+}
+
+void mp_json_put_int32s(mp_json_writer *w, const char *key, const int32_t *values, size_t count)
+{
+    mp_json_open_list(w, key);
+    for (size_t i = 0; i < count; i++)
+        mp_json_put_int(w, NULL, values[i]);
+    mp_json_close_list(w);
+}
+
+void mp_json_put_digest(mp_json_writer *w, const char *key, mp_digest digest)
+{
+    char text[MP_DIGEST_TEXT_BYTES];
+    mp_digest_format(digest, text);
+    mp_json_put_text(w, key, text);
+}
+
+void mp_json_put_value(mp_json_writer *w, const char *key, const mp_json *value)
+{
+    yajl_gen generator = keyed(w, key);
+    switch (value ? value->kind : MP_JSON_NULL) {
+    case MP_JSON_NULL:
+        yajl_gen_null(generator);
+        break;
+    case MP_JSON_BOOL:
+        mp_json_put_bool(w, NULL, value->integer);
+        break;
+    case MP_JSON_INTEGER:
+        mp_json_put_int(w, NULL, value->integer);
+        break;
+    case MP_JSON_NUMBER:
+        yajl_gen_number(generator, value->text, value->count);
+        break;
+    case MP_JSON_STRING:
+        yajl_gen_string(generator, (const unsigned char *)value->text, value->count);
+        break;
+    case MP_JSON_ARRAY:
+    case MP_JSON_OBJECT:
+        (value->kind == MP_JSON_ARRAY ? yajl_gen_array_open : yajl_gen_map_open)(generator);
+        for (size_t i = 0; i < value->count; i++)
+            mp_json_put_value(w, value->items[i].key, &value->items[i]);
+        (value->kind == MP_JSON_ARRAY ? yajl_gen_array_close : yajl_gen_map_close)(generator);
+        break;
+    }
+}
+
+void mp_json_put_error(mp_json_writer *w, const mp_error *err)
+{
+    mp_json_open_object(w, "error");
+    mp_json_put_text(w, "code", mp_status_name(err->status));
+    mp_json_put_text(w, "message", err->message);
+    mp_json_close_object(w);
+}

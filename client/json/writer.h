@@ -1,0 +1,40 @@
+/* Streams JSON documents to a file, one a line, in constant memory. yajl does the generating.
+ * Every `key` is the member's name inside an object, and NULL elsewhere. */
+#ifndef MESHPLAN_JSON_WRITER_H
+#define MESHPLAN_JSON_WRITER_H
+
+#include "meshplan/digest.h"
+#include "json/value.h"
+
+#include <stdio.h>
+
+typedef struct mp_json_writer mp_json_writer;
+
+/* NULL when memory is out. Write errors are left in the file's error indicator. */
+mp_json_writer *mp_json_writer_new(FILE *file);
+void mp_json_writer_free(mp_json_writer *w);
+
+/* Ends the document and its line, and hands it all to the file. */
+void mp_json_end_line(mp_json_writer *w);
+/* Starts the next member or item on a new line, in files that people edit. */
+void mp_json_break_line(mp_json_writer *w);
+
+void mp_json_open_object(mp_json_writer *w, const char *key);
+void mp_json_close_object(mp_json_writer *w);
+void mp_json_open_list(mp_json_writer *w, const char *key);
+void mp_json_close_list(mp_json_writer *w);
+
+void mp_json_put_text(mp_json_writer *w, const char *key, const char *text);
+void mp_json_put_bool(mp_json_writer *w, const char *key, bool value);
+void mp_json_put_int(mp_json_writer *w, const char *key, int64_t value);
+/* Infinities and NaN, which JSON lacks, become text. */
+void mp_json_put_real(mp_json_writer *w, const char *key, double value);
+void mp_json_put_int64s(mp_json_writer *w, const char *key, const int64_t *values, size_t count);
+void mp_json_put_int32s(mp_json_writer *w, const char *key, const int32_t *values, size_t count);
+void mp_json_put_digest(mp_json_writer *w, const char *key, mp_digest digest);
+/* NULL is written as null. */
+void mp_json_put_value(mp_json_writer *w, const char *key, const mp_json *value);
+/* Writes the member "error". */
+void mp_json_put_error(mp_json_writer *w, const mp_error *err);
+
+#endif
