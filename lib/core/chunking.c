@@ -55,11 +55,7 @@ static size_t append_spans(const mp_chunking *chunking, int first, int end, mp_s
         }
         return count;
     }
-    if (span.start == span.stop)
-        return count;
-    if (count > 0 && out[count - 1].stop == span.start)
-        out[count - 1].stop = span.stop;
-    else
+    if (span.start < span.stop)
         out[count++] = span;
     return count;
 }

@@ -28,7 +28,7 @@ int64_t mp_chunking_extent(const mp_chunking *chunking, int first, int64_t exten
 /* No more spans than this are kept. */
 int64_t mp_chunking_most_spans(const mp_chunking *chunking, int64_t extent);
 
-/* Writes the non-empty kept spans, touching ones joined, and returns their count. */
+/* Writes the non-empty kept spans and returns their count. */
 size_t mp_chunking_spans(const mp_chunking *chunking, int64_t extent, mp_span *out);
 
 #endif

@@ -10,6 +10,18 @@ int32_t mp_radix_volume(const mp_radix *radix)
     return volume;
 }
 
+void mp_radix_join(mp_radix *radix)
+{
+    int count = radix->count;
+    radix->count = 0;
+    for (int i = 0; i < count; i++) {
+        int32_t size = radix->size[i];
+        if (radix->count > 0 && radix->stride[radix->count - 1] == radix->stride[i] * size)
+            size *= radix->size[--radix->count];
+        mp_radix_push(radix, size, radix->stride[i]);
+    }
+}
+
 int32_t mp_radix_offset(const mp_radix *radix, int32_t index)
 {
     int32_t offset = 0;
@@ -33,7 +45,10 @@ void mp_radix_expand(const mp_radix *radix, int32_t base, int32_t *out)
     int32_t filled = 1;
     out[0] = base;
     for (int i = radix->count - 1; i >= 0; i--) {
-        for (int32_t digit = 1; digit < radix->size[i]; digit++) {
+        for (int32_t digit = 1, size = radix->size[i], stride = radix->stride[i];
+             filled == 1 && digit < size; digit++)
+            out[digit] = base + digit * stride;
+        for (int32_t digit = 1; filled > 1 && digit < radix->size[i]; digit++) {
             int32_t *restrict copy = out + (ptrdiff_t)digit * filled;
             int32_t shift = digit * radix->stride[i];
             for (int32_t k = 0; k < filled; k++)
@@ -87,6 +102,7 @@ mp_status mp_groups_build(mp_arena *arena, const mp_mesh *mesh, const mp_radix *
 
     int32_t *ranks, total = out->count * out->size;
     MP_ALLOC(arena, ranks, total, err);
+    mp_radix_join(&listed);
     mp_radix_expand(&listed, base, ranks);
     if (mesh->ranks) {
         const int32_t *rank_at = mp_ids_values(mesh->ranks);

@@ -262,9 +262,7 @@ static mp_status read_placements_or_dimensions(mp_layout_reader *reader)
 mp_status mp_layout_read(const char *field, const char *text, const mp_mesh *mesh,
                          const mp_shape *shape, mp_layout *out, bool *open_ended, mp_error *err)
 {
-    if (!text)
-        return mp_fail(err, MP_EINVAL, "%s: missing; expected a layout such as dp,None", field);
-    mp_layout_reader reader = {{text, field, err}, mesh, shape, out, 0, false};
+    mp_layout_reader reader = {{text ? text : "", field, err}, mesh, shape, out, 0, false};
     mp_status status = mp_placements_ahead(reader.scanner) ? read_placements_or_dimensions(&reader)
                                                            : read_with(read_dimensions, &reader);
     *open_ended = reader.open_ended;

@@ -3,7 +3,7 @@
 #define MESHPLAN_CORE_NOTATION_H
 
 #include "core/scanner.h"
-#include "meshplan/layout.h"
+#include "meshplan/problem.h"
 
 typedef struct mp_layout_reader {
     mp_scanner scanner;
@@ -17,6 +17,10 @@ typedef struct mp_layout_reader {
 /* mp_layout_parse, also telling whether more dimensions may follow those that the text names. */
 mp_status mp_layout_read(const char *field, const char *text, const mp_mesh *mesh,
                          const mp_shape *shape, mp_layout *out, bool *open_ended, mp_error *err);
+
+/* Reads both layouts of a begun problem. Unless it is `shaped`, they give its unknown extents. */
+mp_status mp_problem_read_layouts(mp_problem *out, const char *from, const char *to, bool shaped,
+                                  mp_error *err);
 
 /* Adds unsharded dimensions up to `ndim`. */
 void mp_layout_pad(mp_layout *layout, int ndim);

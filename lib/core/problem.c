@@ -31,6 +31,8 @@ static mp_status parse_meshes(const mp_plan_request *request, mp_problem *out, m
 {
     MP_TRY(mp_mesh_parse(request->mesh, "mesh", "ranks", &out->src.mesh, err));
     mp_mesh_spec target = request->to_mesh;
+    if (target.axes && !*target.axes)
+        target.axes = NULL;
     if (!target.axes && !target.ranks) {
         out->dst.mesh = out->src.mesh;
         return MP_OK;
@@ -40,6 +42,16 @@ static mp_status parse_meshes(const mp_plan_request *request, mp_problem *out, m
     return mp_mesh_parse(target, "to_mesh", "to_ranks", &out->dst.mesh, err);
 }
 
+static mp_status check_options(mp_problem *problem, mp_error *err)
+{
+    mp_topology *topology = &problem->options.topology;
+    if ((unsigned)problem->options.steps > MP_PROFILE_CLASSIC)
+        return mp_fail(err, MP_EINVAL, "steps: unknown profile %d", (int)problem->options.steps);
+    MP_TRY(mp_topology_resolve(topology, topology, err));
+    MP_TRY(mp_topology_covers(topology, &problem->src.mesh, err));
+    return mp_topology_covers(topology, &problem->dst.mesh, err);
+}
+
 mp_status mp_problem_begin(const mp_plan_request *request, mp_problem *out, mp_error *err)
 {
     const mp_dtype *dtype;
@@ -47,28 +59,36 @@ mp_status mp_problem_begin(const mp_plan_request *request, mp_problem *out, mp_e
     MP_TRY(mp_dtype_parse("dtype", request->dtype, &dtype, err));
     out->item_bytes = dtype->bytes;
     out->options = request->options;
+    MP_TRY(check_options(out, err));
     out->shape.ndim = 0;
     if (!request->shape)
         return MP_OK;
     return mp_shape_build("shape", request->shape, request->ndim, dtype->bytes, &out->shape, err);
 }
 
-mp_status mp_problem_parse(const mp_plan_request *request, mp_problem *out, mp_error *err)
+mp_status mp_problem_read_layouts(mp_problem *out, const char *from, const char *to, bool shaped,
+                                  mp_error *err)
 {
-    MP_TRY(mp_problem_begin(request, out, err));
-    const mp_shape *shape = request->shape ? &out->shape : NULL;
+    const mp_shape *shape = shaped ? &out->shape : NULL;
     mp_layout *src = &out->src.layout, *dst = &out->dst.layout;
     bool src_open, dst_open;
-    MP_TRY(mp_layout_read("from", request->from, &out->src.mesh, shape, src, &src_open, err));
-    MP_TRY(mp_layout_read("to", request->to, &out->dst.mesh, shape, dst, &dst_open, err));
+    MP_TRY(mp_layout_read("from", from, &out->src.mesh, shape, src, &src_open, err));
+    MP_TRY(mp_layout_read("to", to, &out->dst.mesh, shape, dst, &dst_open, err));
     if (!shape) {
         if (src_open)
             mp_layout_pad(src, dst->ndim);
         if (dst_open)
             mp_layout_pad(dst, src->ndim);
-        for (; out->shape.ndim < src->ndim; out->shape.ndim++)
+        for (out->shape.ndim = 0; out->shape.ndim < src->ndim; out->shape.ndim++)
             out->shape.extent[out->shape.ndim] = MP_UNKNOWN;
     }
+    return MP_OK;
+}
+
+mp_status mp_problem_parse(const mp_plan_request *request, mp_problem *out, mp_error *err)
+{
+    MP_TRY(mp_problem_begin(request, out, err));
+    MP_TRY(mp_problem_read_layouts(out, request->from, request->to, request->shape, err));
     return mp_problem_finish(out, err);
 }
 
@@ -114,17 +134,12 @@ static mp_status check_kept_reductions(const mp_problem *problem, mp_error *err)
 mp_status mp_problem_finish(mp_problem *problem, mp_error *err)
 {
     mp_placement *src = &problem->src, *dst = &problem->dst;
-    mp_plan_options *options = &problem->options;
     if (src->layout.ndim != problem->shape.ndim || dst->layout.ndim != problem->shape.ndim)
         return mp_fail(err, MP_EINVAL,
                        "to: the number of dimensions is %d, but %d in from and %d in the shape",
                        dst->layout.ndim, src->layout.ndim, problem->shape.ndim);
-    if ((unsigned)options->steps > MP_PROFILE_CLASSIC)
-        return mp_fail(err, MP_EINVAL, "steps: unknown profile %d", (int)options->steps);
     mp_layout_simplify(&src->layout, &src->mesh, &problem->shape);
     mp_layout_simplify(&dst->layout, &dst->mesh, &problem->shape);
-    MP_TRY(check_kept_reductions(problem, err));
-    MP_TRY(mp_topology_resolve(&options->topology, &options->topology, err));
-    MP_TRY(mp_topology_covers(&options->topology, &src->mesh, err));
-    return mp_topology_covers(&options->topology, &dst->mesh, err);
+    MP_TRY(check_options(problem, err));
+    return check_kept_reductions(problem, err);
 }

@@ -48,6 +48,8 @@ static inline void mp_radix_push(mp_radix *radix, int32_t size, int32_t stride)
     radix->stride[radix->count++] = stride;
 }
 
+/* Joins neighbouring digits that count as one. The offsets stay the same. */
+void mp_radix_join(mp_radix *radix);
 /* The offset that is counted `index`th, and the index that a position's digits spell. */
 int32_t mp_radix_offset(const mp_radix *radix, int32_t index);
 int32_t mp_radix_index(const mp_radix *radix, int32_t position);

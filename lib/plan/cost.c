@@ -1,0 +1,65 @@
+/* The figures that an answer reports beside its steps. */
+#include "plan/exchange.h"
+
+/* Every element's terms must meet, and then reach each of its copies: over all ranks, that much is
+ * received. And each element of a target tile lacks at least one term. */
+static int64_t reduction_floor(const mp_planner *planner)
+{
+    const mp_mesh *from = planner->mesh, *to = &planner->problem->dst.mesh;
+    int64_t terms = 1, lanes = from->rank_count, ranks = from->rank_count;
+    for (int axis = 0; axis < from->axis_count; axis++) {
+        terms *= planner->pending_axes >> axis & 1 ? from->size[axis] : 1;
+        lanes /= planner->free_axes >> axis & 1 ? from->size[axis] : 1;
+    }
+    if (!planner->one_mesh)
+        ranks += to->rank_count;
+    int64_t receipts = lanes * (terms - 2) + to->rank_count / mp_digits_volume(planner->target);
+    mp_wide total = (mp_wide)mp_shape_volume(&planner->shape) * (uint64_t)receipts;
+    return mp_max(planner->target_tile, mp_saturate(total / (uint64_t)ranks));
+}
+
+int64_t mp_quick_floor(const mp_planner *planner, bool *exact)
+{
+    *exact = true;
+    if (mp_shape_volume(&planner->problem->shape) == 0)
+        return 0;
+    if (planner->pending_axes)
+        return reduction_floor(planner);
+    mp_digits source = planner->start->leg.after, target = planner->target;
+    int32_t surplus = planner->one_mesh ? mp_nested_surplus(source, target) : 0;
+    int64_t tile = planner->target_tile;
+    if (planner->even && surplus)
+        return tile - tile / surplus;
+    if (planner->even && planner->one_mesh && !mp_digits_any_blocked(source) &&
+        !mp_digits_any_blocked(target))
+        return tile;
+    *exact = false;
+    return mp_max(0, tile - planner->start->tile);
+}
+
+static int64_t find_floor(mp_planner *planner)
+{
+    bool exact;
+    if (planner->floor >= 0)
+        return planner->floor;
+    int64_t floor = mp_quick_floor(planner, &exact);
+    mp_leg direct = {MP_STEP_EXCHANGE, .before = planner->start->leg.after,
+                     .after = planner->target};
+    mp_exchange_load load;
+    return !exact && mp_exchange_measure(planner, &direct, false, &load) ? load.neediest : floor;
+}
+
+bool mp_route_cost(mp_planner *planner, const mp_route *route, mp_cost *out)
+{
+    bool empty = mp_shape_volume(&planner->problem->shape) == 0;
+    const mp_score *score = empty ? &(mp_score){0} : &route->score;
+    out->traffic = score->traffic;
+    out->floor = empty ? 0 : find_floor(planner);
+    out->peak = score->peak;
+    out->rounds = score->rounds;
+    out->time_ns = score->time_ns;
+    out->intra_node_bytes = out->inter_node_bytes = 0;
+    if (planner->timed && !empty)
+        mp_count_link_bytes(planner, route, out);
+    return !planner->out_of_memory;
+}

@@ -1,0 +1,112 @@
+/* An exchange as one all-to-all-v: its group, and the counts for each member. */
+#include "plan/view_parts.h"
+
+#include <stdlib.h>
+
+typedef struct roll {
+    const mp_problem *problem;
+    const mp_groups *groups;
+    mp_radix members;        /* of a group with a pattern */
+    int32_t *target_members; /* of a spanning group in mesh order: by target position */
+} roll;
+
+static int compare_ranks(const void *a, const void *b)
+{
+    int32_t left = *(const int32_t *)a, right = *(const int32_t *)b;
+    return (left > right) - (left < right);
+}
+
+static int32_t member_of(const roll *r, int32_t rank)
+{
+    const mp_groups *groups = r->groups;
+    if (r->target_members && r->problem->options.sorted_groups) {
+        const int32_t *found =
+            bsearch(&rank, groups->ranks, (size_t)groups->size, sizeof rank, compare_ranks);
+        return (int32_t)(found - groups->ranks);
+    }
+    int32_t position = mp_mesh_position(&r->problem->src.mesh, rank);
+    if (!r->target_members)
+        return mp_radix_index(&r->members, position);
+    return position >= 0 ? position
+                         : r->target_members[mp_mesh_position(&r->problem->dst.mesh, rank)];
+}
+
+static mp_status list_every_rank(mp_arena *arena, roll *r, mp_groups *out, mp_error *err)
+{
+    const mp_mesh *from = &r->problem->src.mesh, *to = &r->problem->dst.mesh;
+    int32_t *ranks, size = 0;
+    MP_ALLOC(arena, ranks, from->rank_count + to->rank_count, err);
+    MP_ALLOC(arena, r->target_members, to->rank_count, err);
+    for (; size < from->rank_count; size++)
+        ranks[size] = mp_mesh_rank(from, size);
+    for (int32_t position = 0; position < to->rank_count; position++) {
+        int32_t rank = mp_mesh_rank(to, position);
+        r->target_members[position] = size;
+        if (mp_mesh_position(from, rank) < 0)
+            ranks[size++] = rank;
+    }
+    if (r->problem->options.sorted_groups)
+        qsort(ranks, (size_t)size, sizeof *ranks, compare_ranks);
+    *out = (mp_groups){.count = 1, .size = size, .ranks = ranks, .member = -1};
+    return MP_OK;
+}
+
+/* Adds up the transfers whose `own` end is `rank` by the member at their other end. A bit for each
+ * member keeps this cheap in a large group with few peers. */
+static mp_status count_by_member(mp_arena *arena, const roll *r, const mp_box_copies *transfers,
+                                 const int32_t *own, const int32_t *other, int32_t rank,
+                                 mp_pieces *out, mp_error *err)
+{
+    size_t ndim = (size_t)r->problem->shape.ndim, size = (size_t)r->groups->size, count = 0;
+    size_t most = transfers->count < size ? transfers->count : size, words = (size + 63) / 64;
+    int64_t *elements, *by_member;
+    int32_t *members;
+    uint64_t *present;
+    MP_ALLOC(arena, elements, most, err);
+    MP_ALLOC(arena, members, most, err);
+    mp_arena_mark mark = mp_arena_here(arena);
+    MP_ALLOC(arena, by_member, size, err);
+    if (!(present = mp_arena_zeroed(arena, words, sizeof *present)))
+        return mp_arena_fail(arena, err);
+    for (size_t i = 0; i < transfers->count; i++) {
+        if (own[i] != rank)
+            continue;
+        int64_t volume = 1;
+        for (size_t dim = 0; dim < ndim; dim++)
+            volume *= transfers->sizes[i * ndim + dim];
+        uint32_t member = (uint32_t)member_of(r, other[i]);
+        uint64_t bit = UINT64_C(1) << member % 64;
+        by_member[member] = present[member / 64] & bit ? by_member[member] + volume : volume;
+        present[member / 64] |= bit;
+    }
+    for (size_t word = 0; word < words; word++) {
+        for (uint64_t bits = present[word]; bits; bits &= bits - 1) {
+            members[count] = (int32_t)word * 64 + __builtin_ctzll(bits);
+            elements[count] = by_member[members[count]];
+            count++;
+        }
+    }
+    mp_arena_rewind(arena, mark);
+    *out = (mp_pieces){.count = count, .members = members, .elements = elements};
+    return MP_OK;
+}
+
+mp_status mp_exchange_group(mp_arena *arena, const mp_problem *problem, const mp_leg *leg,
+                            int32_t rank, mp_step *step, mp_error *err)
+{
+    roll r;
+    r.problem = problem;
+    r.groups = &step->groups;
+    r.target_members = NULL;
+    mp_digits_radix(leg->group, &r.members);
+    MP_TRY(leg->spanning
+               ? list_every_rank(arena, &r, &step->groups, err)
+               : mp_groups_build(arena, &problem->src.mesh, &r.members, rank, &step->groups, err));
+    if (rank == MP_ALL_RANKS)
+        return MP_OK;
+    mp_radix_join(&r.members);
+    step->groups.member = member_of(&r, rank);
+    const mp_box_copies *copies = &step->transfers;
+    MP_TRY(count_by_member(arena, &r, copies, copies->from, copies->to, rank, &step->send, err));
+    return count_by_member(arena, &r, copies, copies->to, copies->from, rank, &step->receive, err);
+}

@@ -1,0 +1,74 @@
+/* The closed form for nested arrangements, where no place is held by different digits at the two
+ * ends. From dp,None,ep to None,(dp,tp),None: slice tp into its place, move dp by all-to-all, and
+ * gather ep. With U the product of the digits that move or go, a rank starts with 1/U of its target
+ * tile D, and the three steps bring it exactly the D(1 - 1/U) that it lacks. */
+#include "plan/planner.h"
+
+bool mp_digit_fits(const mp_digit *digit, mp_digits others)
+{
+    for (const mp_digit *other = others.at; other < others.at + others.count; other++) {
+        if (other->dim != digit->dim)
+            continue;
+        const mp_digit *first = other->outer < digit->outer ? other : digit;
+        const mp_digit *second = first == digit ? other : digit;
+        if (first->outer == second->outer
+                ? first->stride != second->stride || first->size != second->size
+                : second->outer % mp_digit_end(first) != 0)
+            return false;
+    }
+    return true;
+}
+
+static bool refine_nested(mp_digits from, mp_digits to, mp_digit_list *start, mp_digit_list *end)
+{
+    if (!mp_digits_refine(from, to, start) || !mp_digits_refine(to, from, end))
+        return false;
+    for (int i = 0; i < start->count; i++)
+        if (!mp_digit_fits(&start->at[i], mp_digits_of(end)))
+            return false;
+    return true;
+}
+
+int32_t mp_nested_surplus(mp_digits from, mp_digits to)
+{
+    mp_digit_list start, end;
+    if (!refine_nested(from, to, &start, &end))
+        return 0;
+    int32_t surplus = 1;
+    for (const mp_digit *digit = start.at; digit < start.at + start.count; digit++) {
+        const mp_digit *kept = mp_digits_find(mp_digits_of(&end), digit);
+        if (!kept || !mp_digit_same_place(kept, digit))
+            surplus *= digit->size;
+    }
+    return surplus;
+}
+
+/* Adds the digits of `others` that `digits` lack; returns whether there were any. */
+static bool unite(mp_digits digits, mp_digits others, mp_digit_list *out)
+{
+    mp_digits_copy(out, digits);
+    for (int i = 0; i < others.count; i++)
+        if (!mp_digits_find(digits, &others.at[i]))
+            mp_digits_place(out, others.at[i]);
+    return out->count > digits.count;
+}
+
+const mp_route *mp_route_nested(mp_planner *planner, const mp_route *route, mp_digits target)
+{
+    mp_digit_list start, end, sliced, moved;
+    if (!route || !refine_nested(route->leg.after, target, &start, &end))
+        return NULL;
+    if (unite(mp_digits_of(&start), mp_digits_of(&end), &sliced))
+        route =
+            mp_route_extend(planner, route, MP_STEP_SLICE, MP_REDUCE_NONE, mp_digits_of(&sliced));
+    bool gathers = unite(mp_digits_of(&end), mp_digits_of(&start), &moved);
+    if (!mp_digits_equal(mp_digits_of(&sliced), mp_digits_of(&moved))) {
+        /* After the slice every element has one sender, so an exchange too meets the floor. */
+        if (planner->problem->options.no_all_to_all && planner->may_exchange)
+            return mp_route_extend(planner, route, MP_STEP_EXCHANGE, MP_REDUCE_NONE, target);
+        route = mp_route_extend(planner, route, MP_STEP_ALL_TO_ALL, MP_REDUCE_NONE,
+                                mp_digits_of(&moved));
+    }
+    return gathers ? mp_route_extend(planner, route, MP_STEP_ALL_GATHER, MP_REDUCE_NONE, target)
+                   : route;
+}

@@ -1,0 +1,94 @@
+/* The time model. A step takes the launch latency, a link's latency for each hop, and its busiest
+ * link's bytes at that link's rate; the two classes of link work at once. A collective takes
+ * log2(n) hops among n peers on each class, an all-reduce twice that, and direct sends take one. */
+#include "plan/planner.h"
+
+static int32_t node_at(const mp_topology *topology, const mp_mesh *mesh, int32_t position)
+{
+    return mp_topology_node(topology, mp_mesh_rank(mesh, position));
+}
+
+/* The longest run, dividing the axis, in which no step along it leaves a node. */
+static int32_t find_local_size(const mp_topology *topology, const mp_mesh *mesh, int axis)
+{
+    int32_t size = mesh->size[axis], stride = mesh->stride[axis], run = size;
+    for (int32_t coordinate = 1; coordinate < size && run > 1; coordinate++) {
+        bool stays = true;
+        if (coordinate % run == 0)
+            continue;
+        for (int32_t base = coordinate * stride; stays && base < mesh->rank_count;
+             base += size * stride)
+            for (int32_t position = base; stays && position < base + stride; position++)
+                stays =
+                    node_at(topology, mesh, position) == node_at(topology, mesh, position - stride);
+        if (!stays)
+            run = (int32_t)mp_gcd(run, coordinate);
+    }
+    return run;
+}
+
+bool mp_find_local_sizes(const mp_topology *topology, const mp_mesh *mesh, int32_t *local_size)
+{
+    bool one_node = true;
+    for (int axis = 0; axis < mesh->axis_count; axis++) {
+        local_size[axis] = find_local_size(topology, mesh, axis);
+        one_node &= local_size[axis] == mesh->size[axis];
+    }
+    return one_node;
+}
+
+int32_t mp_digit_local_size(const mp_planner *planner, const mp_digit *digit)
+{
+    int32_t reach = planner->mesh->stride[digit->axis] * planner->local_size[digit->axis];
+    return reach % digit->stride ? 1 : (int32_t)mp_gcd(digit->size, reach / digit->stride);
+}
+
+static int64_t transfer_ns(const mp_planner *planner, const mp_link *link, int64_t elements)
+{
+    mp_wide scaled = (mp_wide)elements * (uint64_t)(1000 * planner->problem->item_bytes);
+    return mp_saturate(scaled / (uint64_t)link->bytes_per_us);
+}
+
+static int64_t hops_among(int32_t peers)
+{
+    return peers > 2 ? 32 - __builtin_clz((uint32_t)peers - 1) : 1;
+}
+
+int64_t mp_link_time(const mp_planner *planner, mp_step_op op, int64_t intra_load,
+                     int64_t inter_load, int32_t members, int32_t local_members)
+{
+    const mp_topology *topology = &planner->problem->options.topology;
+    if (!intra_load && !inter_load)
+        return 0;
+    int64_t intra = intra_load ? topology->intra.latency_ns : 0;
+    int64_t inter = inter_load ? topology->inter.latency_ns : 0;
+    int64_t latency = mp_max(intra, inter);
+    if (op != MP_STEP_PERMUTE && op != MP_STEP_EXCHANGE)
+        latency =
+            (intra * hops_among(local_members) + inter * hops_among(members / local_members)) *
+            (op == MP_STEP_ALL_REDUCE ? 2 : 1);
+    return mp_saturating_add(topology->base_latency_ns + latency,
+                             mp_max(transfer_ns(planner, &topology->intra, intra_load),
+                                    transfer_ns(planner, &topology->inter, inter_load)));
+}
+
+int64_t mp_step_time(const mp_planner *planner, mp_step_op op, int64_t load, mp_digits group)
+{
+    int32_t members = mp_digits_volume(group), local = 1;
+    for (int i = 0; i < group.count; i++)
+        local *= mp_digit_local_size(planner, &group.at[i]);
+    /* A direct send that may leave the node is taken to. */
+    int64_t intra = local == members ? load : 0;
+    if (local < members && op != MP_STEP_PERMUTE && op != MP_STEP_EXCHANGE)
+        intra = (int64_t)((mp_wide)load * (uint32_t)(local - 1) / (uint32_t)(members - 1));
+    return mp_link_time(planner, op, intra, load - intra, members, local);
+}
+
+int64_t mp_least_time(const mp_planner *planner, int64_t traffic, int rounds)
+{
+    const mp_topology *topology = &planner->problem->options.topology;
+    mp_link both = {topology->intra.bytes_per_us + topology->inter.bytes_per_us,
+                    mp_min(topology->intra.latency_ns, topology->inter.latency_ns)};
+    return mp_saturating_add(transfer_ns(planner, &both, traffic),
+                             rounds * (topology->base_latency_ns + both.latency_ns));
+}

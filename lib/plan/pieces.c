@@ -1,0 +1,156 @@
+/* Cuts and boxes of a collective.
+ *
+ * A buffer of 12 that is cut in 3 blocks of 2 parts is seen as 3 x 4, where member 1's piece is the
+ * box at 0,2 of size 3 x 2. */
+#include "core/arithmetic.h"
+#include "plan/view_parts.h"
+
+enum { MOST_BOX_DIMS = MP_MAX_DIMS + MP_MAX_DIGITS };
+
+/* The group's digits in member order, with their places in the local buffer. */
+static void place_locally(mp_digits group, mp_digits held, mp_digits placed, mp_digit *out)
+{
+    for (int i = 0; i < group.count; i++) {
+        out[i] = mp_digits_locate(placed, group.at[i]);
+        int64_t shards = 1;
+        for (const mp_digit *digit = held.at; digit < held.at + held.count; digit++)
+            if (digit->dim == out[i].dim && digit->outer < out[i].outer)
+                shards *= digit->size;
+        out[i].outer /= shards;
+    }
+}
+
+mp_status mp_cuts_build(mp_arena *arena, mp_digits group, mp_digits held, mp_digits placed,
+                        mp_cuts *out, mp_error *err)
+{
+    mp_digit local[MP_MAX_DIGITS];
+    mp_cut *cuts;
+    MP_ALLOC(arena, cuts, group.count, err);
+    place_locally(group, held, placed, local);
+    for (int i = 0; i < group.count; i++) {
+        cuts[i] = (mp_cut){local[i].dim, local[i].size, local[i].outer};
+        for (int k = 0; k < i; k++)
+            if (local[k].dim == local[i].dim && local[k].outer < local[i].outer)
+                cuts[i].blocks /= local[k].size;
+    }
+    *out = (mp_cuts){(size_t)group.count, cuts};
+    return MP_OK;
+}
+
+typedef struct box_frame {
+    size_t ndim;
+    int64_t shape[MOST_BOX_DIMS];
+    int64_t size[MOST_BOX_DIMS]; /* of every box, on the dimensions that divide */
+    size_t dim_of[MP_MAX_DIGITS];
+    int64_t unit[MP_MAX_DIGITS]; /* how far each digit moves a box; 0 if it does not divide */
+} box_frame;
+
+/* Opens a new box dimension wherever blocks come before a digit. */
+static void frame_dimension(mp_digits on_dim, int64_t extent, const mp_digit *local, box_frame *f)
+{
+    bool even = extent % mp_digits_pieces(on_dim) == 0;
+    int64_t opened_at = 1, end = 1, shards = 1;
+    size_t first = f->ndim;
+    int64_t closed_at[MP_MAX_DIGITS + 1];
+    for (const mp_digit *digit = on_dim.at; digit < on_dim.at + on_dim.count; digit++) {
+        if (digit->outer != end) {
+            f->shape[f->ndim] = digit->outer / opened_at;
+            f->size[f->ndim] = f->shape[f->ndim] / shards;
+            closed_at[f->ndim++ - first] = opened_at = digit->outer;
+            shards = 1;
+        }
+        f->dim_of[digit->stride] = f->ndim;
+        shards *= digit->size;
+        end = mp_digit_end(digit);
+    }
+    f->shape[f->ndim] = extent / opened_at;
+    f->size[f->ndim] = even ? f->shape[f->ndim] / shards : f->shape[f->ndim];
+    closed_at[f->ndim++ - first] = extent;
+    for (const mp_digit *digit = on_dim.at; digit < on_dim.at + on_dim.count; digit++)
+        f->unit[digit->stride] =
+            even ? closed_at[f->dim_of[digit->stride] - first] / mp_digit_end(&local[digit->stride])
+                 : 0;
+}
+
+static void frame_buffer(const mp_digit *local, int count, const int64_t *shape, int ndim,
+                         box_frame *f)
+{
+    mp_digit_list sorted;
+    sorted.count = 0;
+    for (int i = 0; i < count; i++) {
+        mp_digit numbered = local[i];
+        numbered.stride = i; /* so that it is known again once sorted */
+        mp_digits_place(&sorted, numbered);
+    }
+    f->ndim = 0;
+    for (int dim = 0; dim < ndim; dim++) {
+        mp_digits on_dim = mp_digits_on_dim(mp_digits_of(&sorted), dim);
+        if (on_dim.count) {
+            frame_dimension(on_dim, shape[dim], local, f);
+        } else {
+            f->shape[f->ndim] = f->size[f->ndim] = shape[dim];
+            f->ndim++;
+        }
+    }
+}
+
+/* Turns each of the first `rows` boxes into its chunks `first` to `first + count`, in place. */
+static void cut_boxes(const box_frame *f, int cut, int32_t parts, int32_t first, int32_t count,
+                      size_t rows, int64_t *offsets, int64_t *sizes)
+{
+    size_t ndim = f->ndim, dim = f->dim_of[cut];
+    for (size_t row = rows; row-- > 0;) {
+        int64_t start = offsets[row * ndim + dim], stop = start + sizes[row * ndim + dim];
+        int64_t step = f->unit[cut] ? f->unit[cut] : mp_ceil_div(stop - start, parts);
+        for (int32_t chunk = count - 1; chunk >= 0; chunk--) {
+            size_t to = (row * (size_t)count + (size_t)chunk) * ndim;
+            for (size_t k = 0; k < ndim; k++) {
+                offsets[to + k] = offsets[row * ndim + k];
+                sizes[to + k] = sizes[row * ndim + k];
+            }
+            int64_t offset = start + (first + chunk) * step;
+            offsets[to + dim] = f->unit[cut] ? offset : mp_min(offset, stop);
+            if (!f->unit[cut])
+                sizes[to + dim] = mp_min(step, stop - offsets[to + dim]);
+        }
+    }
+}
+
+mp_status mp_pieces_build(mp_arena *arena, mp_digits group, mp_digits held, mp_digits placed,
+                          const int64_t *shape, int ndim, int32_t only, mp_pieces *out,
+                          mp_error *err)
+{
+    mp_digit local[MP_MAX_DIGITS];
+    box_frame f;
+    place_locally(group, held, placed, local);
+    frame_buffer(local, group.count, shape, ndim, &f);
+
+    int32_t members = mp_digits_volume(group);
+    size_t count = only < 0 ? (size_t)members : 1, rows = 1;
+    int64_t *elements;
+    MP_ALLOC(arena, elements, count + (2 * count + 1) * f.ndim + 1, err);
+    int64_t *offsets = elements + count, *sizes = offsets + count * f.ndim;
+    int64_t *framed = sizes + count * f.ndim;
+    int32_t *member = (int32_t *)(framed + f.ndim);
+    for (size_t dim = 0; dim < f.ndim; dim++) {
+        framed[dim] = f.shape[dim];
+        offsets[dim] = 0;
+        sizes[dim] = f.size[dim];
+    }
+    for (int i = 0; i < group.count; i++) {
+        int32_t parts = local[i].size, chunks = only < 0 ? parts : 1;
+        members /= parts;
+        cut_boxes(&f, i, parts, only < 0 ? 0 : only / members % parts, chunks, rows, offsets,
+                  sizes);
+        rows *= (size_t)chunks;
+    }
+    for (size_t row = 0; row < count; row++) {
+        int64_t volume = 1;
+        for (size_t dim = 0; dim < f.ndim; dim++)
+            volume *= sizes[row * f.ndim + dim];
+        elements[row] = volume;
+    }
+    *member = only;
+    *out = (mp_pieces){count, only < 0 ? NULL : member, elements, f.ndim, framed, offsets, sizes};
+    return MP_OK;
+}

@@ -1,0 +1,248 @@
+#include "plan/planner.h"
+
+#include <string.h>
+
+void *mp_planner_alloc(mp_planner *planner, size_t count, size_t item_bytes)
+{
+    void *items = planner->out_of_memory ? NULL : mp_arena_alloc(planner->arena, count, item_bytes);
+    planner->out_of_memory = !items;
+    return items;
+}
+
+static mp_status read_arrangement(mp_planner *planner, const char *field,
+                                  const mp_placement *placement, mp_digits *out, mp_error *err)
+{
+    mp_digit_list list;
+    if (!mp_digits_from_layout(placement, &list))
+        return mp_fail(err, MP_ELIMIT,
+                       "%s: the blocks are above the limit of 2^62 pieces on a dimension, or of %d "
+                       "adjacent counts that do not divide",
+                       field, MP_MAX_PLACED - MP_MAX_DIGITS);
+    out->count = list.count;
+    out->at = mp_arena_copy(planner->arena, list.at, (size_t)list.count, sizeof *list.at);
+    return out->at ? MP_OK : mp_arena_fail(planner->arena, err);
+}
+
+/* A plan for the least extent that both layouts divide holds for its every multiple, 0 included. */
+static mp_status stand_in_extents(mp_planner *planner, mp_digits source, mp_error *err)
+{
+    int64_t volume = 1;
+    planner->shape = planner->problem->shape;
+    for (int dim = 0; dim < planner->shape.ndim; dim++) {
+        int64_t *extent = &planner->shape.extent[dim];
+        if (*extent <= 0) {
+            planner->stand_in_dims |= 1U << dim;
+            planner->may_exchange &= *extent != MP_UNKNOWN;
+            *extent = mp_lcm(mp_digits_pieces(mp_digits_on_dim(source, dim)),
+                             mp_digits_pieces(mp_digits_on_dim(planner->target, dim)));
+        }
+        volume = mp_saturating_mul(volume, *extent);
+    }
+    if (volume > MP_MAX_TENSOR_BYTES)
+        return mp_fail(
+            err, MP_ELIMIT,
+            "shape: the least tensor that both layouts divide is above the limit of 2^62 "
+            "bytes");
+    return MP_OK;
+}
+
+static void classify_axes(mp_planner *planner)
+{
+    const mp_problem *problem = planner->problem;
+    for (int axis = 0; axis < planner->mesh->axis_count; axis++) {
+        planner->free_axes |= (uint32_t)(planner->mesh->size[axis] > 1) << axis;
+        planner->pending_axes |= (uint32_t)(problem->src.layout.pending[axis] != 0) << axis;
+    }
+    for (int axis = 0; planner->pending_axes && axis < problem->dst.mesh.axis_count; axis++)
+        if (problem->dst.layout.pending[axis])
+            planner->free_axes &= ~(1U << mp_problem_kept_axis(problem, axis));
+    planner->pending_axes &= planner->free_axes;
+}
+
+static void freeze_blocked_dims(mp_planner *planner, uint32_t source_uneven, uint32_t target_uneven)
+{
+    for (int dim = 0; dim < planner->shape.ndim; dim++) {
+        mp_digits from = mp_digits_on_dim(planner->start->leg.after, dim);
+        mp_digits to = mp_digits_on_dim(planner->target, dim);
+        if ((mp_digits_blocked(from) && (planner->classic || source_uneven >> dim & 1)) ||
+            (mp_digits_blocked(to) && (planner->classic || target_uneven >> dim & 1))) {
+            planner->frozen_dims |= 1U << dim;
+            planner->needs_exchange |= !mp_digits_equal(from, to);
+        }
+    }
+}
+
+static void survey_nodes(mp_planner *planner)
+{
+    const mp_topology *topology = &planner->problem->options.topology;
+    const mp_mesh *from = planner->mesh, *to = &planner->problem->dst.mesh;
+    planner->one_node = mp_find_local_sizes(topology, from, planner->local_size);
+    if (planner->one_mesh)
+        memcpy(planner->target_local_size, planner->local_size, sizeof planner->local_size);
+    else
+        planner->one_node &= mp_find_local_sizes(topology, to, planner->target_local_size) &&
+                             mp_topology_node(topology, mp_mesh_rank(from, 0)) ==
+                                 mp_topology_node(topology, mp_mesh_rank(to, 0));
+}
+
+mp_status mp_planner_init(mp_planner *planner, mp_arena *arena, const mp_problem *problem,
+                          mp_error *err)
+{
+    *planner = (mp_planner){
+        .arena = arena,
+        .problem = problem,
+        .mesh = &problem->src.mesh,
+        .one_mesh = mp_problem_on_one_mesh(problem),
+        .classic = problem->options.steps == MP_PROFILE_CLASSIC,
+        .timed = mp_topology_given(&problem->options.topology),
+        .may_exchange = problem->options.steps == MP_PROFILE_ANY,
+        .floor = -1,
+    };
+    mp_route *start;
+    MP_ALLOC(arena, start, 1, err);
+    *start = (mp_route){0};
+    planner->start = start;
+    MP_TRY(read_arrangement(planner, "from", &problem->src, &start->leg.after, err));
+    MP_TRY(read_arrangement(planner, "to", &problem->dst, &planner->target, err));
+    MP_TRY(stand_in_extents(planner, start->leg.after, err));
+    classify_axes(planner);
+
+    uint32_t target_uneven;
+    start->tile = mp_digits_largest_tile(start->leg.after, &planner->shape, &start->uneven_dims);
+    planner->target_tile = mp_digits_largest_tile(planner->target, &planner->shape, &target_uneven);
+    planner->even = !start->uneven_dims && !target_uneven;
+    start->score.peak = mp_max(start->tile, planner->target_tile);
+    planner->peak_limit = planner->even ? start->score.peak : INT64_MAX;
+    planner->needs_exchange = !planner->one_mesh;
+    if (planner->classic || !planner->even)
+        freeze_blocked_dims(planner, start->uneven_dims, target_uneven);
+    if (planner->timed)
+        survey_nodes(planner);
+    return MP_OK;
+}
+
+/* Offers a route that has reached the target, or its fan-out. */
+static void arrive(mp_planner *planner, const mp_route *route, mp_digits reached)
+{
+    mp_step_op share = planner->one_mesh ? MP_STEP_ALL_GATHER : MP_STEP_EXCHANGE;
+    if (reached.at != planner->target.at)
+        route = mp_route_extend(planner, route, share, MP_REDUCE_NONE, planner->target);
+    mp_route_offer(planner, route);
+}
+
+static bool finish_at(mp_planner *planner, const mp_route *route, mp_digits target)
+{
+    uint32_t uneven = !planner->even;
+    if (target.at != planner->target.at)
+        mp_digits_largest_tile(target, &planner->shape, &uneven);
+    bool closed_form = planner->one_mesh && !planner->classic && !uneven && !route->uneven_dims;
+    if (closed_form) {
+        const mp_route *found = mp_route_nested(planner, route, target);
+        bool nested = found;
+        if (!nested)
+            found = mp_route_permuted(planner, route, target, planner->may_exchange);
+        arrive(planner, found, target);
+        if (found && (nested || (found->score.demand == MP_NEEDS_WHOLE_AXES && !planner->timed)) &&
+            found->score.traffic - route->score.traffic <= planner->target_tile)
+            return true;
+        if (!planner->may_exchange)
+            arrive(planner, mp_route_two_hops(planner, route, target), target);
+    }
+    if (!planner->may_exchange)
+        return false;
+    const mp_route *exchanged =
+        mp_route_extend(planner, route, MP_STEP_EXCHANGE, MP_REDUCE_NONE, target);
+    arrive(planner, exchanged, target);
+    return exchanged && (closed_form || planner->needs_exchange);
+}
+
+bool mp_planner_finish(mp_planner *planner, const mp_route *route)
+{
+    if (!route)
+        return false;
+    if (planner->fan_out.count)
+        finish_at(planner, route, planner->fan_out);
+    return finish_at(planner, route, planner->target);
+}
+
+static mp_status refuse_without_exchange(const mp_planner *planner, mp_error *err)
+{
+    const char *move = !planner->one_mesh ? "a move to another mesh or other ranks"
+                       : planner->classic ? "a move of blocks"
+                                          : "a move of blocks that do not divide their extent";
+    mp_profile steps = planner->problem->options.steps;
+    if (steps == MP_PROFILE_ANY)
+        return mp_fail(err, MP_EPRECOND, "shape: %s takes an exchange, which needs every extent",
+                       move);
+    return mp_fail(err, MP_EPRECOND, "steps: \"%s\" has no step for %s; use \"any\"",
+                   mp_profile_name(steps), move);
+}
+
+static mp_status explain_failure(const mp_planner *planner, mp_error *err)
+{
+    if (planner->out_of_memory)
+        return mp_arena_fail(planner->arena, err);
+    if (planner->too_many_blocks)
+        return mp_fail(
+            err, MP_ELIMIT,
+            "from, to: the blocks of all ranks' tiles are above an exchange's limit of %d",
+            MP_MAX_EXCHANGE_BLOCKS);
+    if (planner->problem->options.sorted_groups)
+        return mp_fail(err, MP_EPRECOND,
+                       "sorted_groups: this rank list puts a group that the move needs out of "
+                       "ascending order; lift sorted_groups");
+    return mp_fail(err, MP_EINTERNAL, "no generator found a plan");
+}
+
+mp_status mp_planner_run(mp_planner *planner, const mp_route **out, mp_error *err)
+{
+    if (planner->needs_exchange && !planner->may_exchange)
+        return refuse_without_exchange(planner, err);
+    *out = planner->start;
+    if (planner->one_mesh && !planner->pending_axes &&
+        mp_digits_equal(planner->start->leg.after, planner->target)) {
+        planner->floor = 0;
+        return MP_OK;
+    }
+    mp_digit_list fan_out;
+    if (planner->timed && !planner->classic && !planner->one_node && mp_fan_out(planner, &fan_out))
+        planner->fan_out = mp_digits_of(&fan_out);
+    if (planner->pending_axes || !mp_planner_finish(planner, planner->start))
+        mp_search(planner, MP_LEAST_TRAFFIC);
+    if (planner->timed && (planner->pending_axes || !planner->needs_exchange))
+        mp_search(planner, MP_LEAST_TIME);
+    planner->fan_out = (mp_digits){NULL, 0};
+    *out = planner->best[planner->timed ? MP_LEAST_TIME : MP_LEAST_TRAFFIC];
+    return *out && !planner->out_of_memory ? MP_OK : explain_failure(planner, err);
+}
+
+static bool has_blocks(const mp_layout *layout)
+{
+    for (int dim = 0; dim < layout->ndim; dim++)
+        for (int i = 0; i < layout->dim[dim].count; i++)
+            if (layout->dim[dim].factor[i] < 0)
+                return true;
+    return false;
+}
+
+bool mp_plan_is_quick(const mp_problem *problem)
+{
+    const mp_placement *src = &problem->src, *dst = &problem->dst;
+    const mp_plan_options *options = &problem->options;
+    if (has_blocks(&src->layout) || has_blocks(&dst->layout))
+        return false;
+    if (src->mesh.axis_count <= 2 && src->mesh.rank_count <= 64 && dst->mesh.rank_count <= 64)
+        return true;
+    for (int dim = 0; dim < problem->shape.ndim; dim++) {
+        int64_t extent = problem->shape.extent[dim];
+        if (extent == MP_UNKNOWN || !mp_sharding_even(&src->layout.dim[dim], &src->mesh, extent) ||
+            !mp_sharding_even(&dst->layout.dim[dim], &dst->mesh, extent))
+            return false;
+    }
+    for (int axis = 0; axis < src->mesh.axis_count; axis++)
+        if (src->layout.pending[axis] != dst->layout.pending[axis])
+            return false;
+    return options->steps == MP_PROFILE_ANY && !options->no_all_to_all &&
+           !(options->sorted_groups && src->mesh.ranks) && !mp_topology_given(&options->topology) &&
+           mp_problem_on_one_mesh(problem);
+}

@@ -1,0 +1,136 @@
+/* One planning run. Generators extend routes leg by leg and offer the finished ones; one cost
+ * function keeps the best. */
+#ifndef MESHPLAN_PLAN_PLANNER_H
+#define MESHPLAN_PLAN_PLANNER_H
+
+#include "core/arithmetic.h"
+#include "plan/leg.h"
+
+enum { MP_MAX_EXCHANGE_BLOCKS = 1 << 22 }; /* over all tiles of one end */
+
+/* What a plan asks of the workers, the least first. */
+typedef enum mp_demand {
+    MP_NEEDS_WHOLE_AXES,
+    MP_NEEDS_EXCHANGE,
+    MP_NEEDS_NEW_GROUPS,
+} mp_demand;
+
+typedef struct mp_score {
+    int64_t traffic, time_ns, peak;
+    int32_t rounds, legs;
+    mp_demand demand;
+} mp_score;
+
+typedef enum mp_objective { MP_LEAST_TRAFFIC, MP_LEAST_TIME, MP_OBJECTIVE_COUNT } mp_objective;
+
+/* Immutable, so candidates share their first legs. NULL stands for a route that the options forbid,
+ * and extending it gives NULL again. */
+typedef struct mp_route {
+    const struct mp_route *earlier; /* NULL at the start, whose leg has only `after` */
+    mp_leg leg;
+    int64_t tile; /* the largest, after the leg */
+    uint32_t uneven_dims;
+    mp_score score;
+} mp_route;
+
+typedef struct mp_planner {
+    mp_arena *arena;
+    const mp_problem *problem;
+    const mp_mesh *mesh; /* the source's */
+    mp_shape shape;      /* unknown and zero extents stand at the least that both layouts divide */
+    uint32_t stand_in_dims;
+    uint32_t frozen_dims;  /* their blocks are beyond the allowed collectives */
+    uint32_t free_axes;    /* those that steps may use: no reduction stays pending on them */
+    uint32_t pending_axes; /* to be reduced */
+    bool one_mesh, classic, timed, may_exchange, needs_exchange;
+    bool even;           /* both ends */
+    int64_t target_tile; /* the largest */
+    int64_t peak_limit;
+    mp_digits target;
+    mp_digits fan_out; /* with a topology: the target cut further inside each node, or empty */
+    /* With a topology: how long each axis runs inside a node, on the two meshes. */
+    int32_t local_size[MP_MAX_AXES], target_local_size[MP_MAX_AXES];
+    bool one_node;
+    const mp_route *start, *best[MP_OBJECTIVE_COUNT];
+    int64_t floor; /* -1 until known */
+    int64_t work;  /* effort so far, in search moves: budgets never depend on a clock */
+    const struct mp_checked_group *checked_groups;
+    bool out_of_memory, too_many_blocks;
+} mp_planner;
+
+/* planner.c */
+
+mp_status mp_planner_init(mp_planner *planner, mp_arena *arena, const mp_problem *problem,
+                          mp_error *err);
+mp_status mp_planner_run(mp_planner *planner, const mp_route **out, mp_error *err);
+/* Offers the closed forms and the exchange from a route with nothing left to reduce. Returns
+ * whether one of them has the least traffic that is possible from there. */
+bool mp_planner_finish(mp_planner *planner, const mp_route *route);
+/* On failure, notes it for mp_planner_run to report. */
+void *mp_planner_alloc(mp_planner *planner, size_t count, size_t item_bytes);
+
+/* route.c */
+
+/* `digits` is the arrangement to reach, or an all-reduce's group. A step with nothing to do is left
+ * out. */
+const mp_route *mp_route_extend(mp_planner *planner, const mp_route *route, mp_step_op op,
+                                mp_reduce reduce, mp_digits digits);
+/* The cost function: lower is better. The low 40 bits only order equally good plans. */
+mp_wide mp_score_key(const mp_planner *planner, const mp_score *score, mp_objective objective);
+void mp_route_offer(mp_planner *planner, const mp_route *route);
+
+/* group_order.c */
+
+/* Whether sorted_groups allows these groups; if `may_reorder`, tries the order that could be. */
+bool mp_group_allowed(mp_planner *planner, mp_digit *group, int count, bool may_reorder);
+
+/* nested.c */
+
+/* Whether two digits can hold their places at once. */
+bool mp_digit_fits(const mp_digit *digit, mp_digits others);
+/* If no place is held by different digits in the two, the product of `from`'s digits that are
+ * elsewhere or absent in `to`; or else 0. */
+int32_t mp_nested_surplus(mp_digits from, mp_digits to);
+/* Slice, all-to-all and gather, which meet the floor; NULL unless the two are nested. */
+const mp_route *mp_route_nested(mp_planner *planner, const mp_route *route, mp_digits target);
+
+/* conflict.c, two_hops.c: for even ends that are not nested */
+
+/* With `at_floor`, only a plan that needs no all-to-all. */
+const mp_route *mp_route_permuted(mp_planner *planner, const mp_route *route, mp_digits target,
+                                  bool at_floor);
+const mp_route *mp_route_two_hops(mp_planner *planner, const mp_route *route, mp_digits target);
+
+/* search.c */
+
+void mp_search(mp_planner *planner, mp_objective objective);
+
+/* cost.c */
+
+/* A lower bound on traffic in constant time; `exact` tells whether it is the floor itself. */
+int64_t mp_quick_floor(const mp_planner *planner, bool *exact);
+/* False when memory is out. */
+bool mp_route_cost(mp_planner *planner, const mp_route *route, mp_cost *out);
+
+/* network.c, link_bytes.c, hierarchy.c: with a topology */
+
+/* Returns whether the whole mesh is one node. */
+bool mp_find_local_sizes(const mp_topology *topology, const mp_mesh *mesh, int32_t *local_size);
+/* How many of the digit's values stay inside a node. */
+int32_t mp_digit_local_size(const mp_planner *planner, const mp_digit *digit);
+/* The estimated time of a step that loads the busiest links so, in groups of `members`. */
+int64_t mp_link_time(const mp_planner *planner, mp_step_op op, int64_t intra_load,
+                     int64_t inter_load, int32_t members, int32_t local_members);
+/* The same for a load spread evenly over the group. */
+int64_t mp_step_time(const mp_planner *planner, mp_step_op op, int64_t load, mp_digits group);
+/* No `rounds` steps move `traffic` sooner. */
+int64_t mp_least_time(const mp_planner *planner, int64_t traffic, int rounds);
+/* NULL when memory is out. */
+const mp_ids *mp_nodes_by_position(mp_planner *planner, const mp_mesh *mesh);
+void mp_count_link_bytes(mp_planner *planner, const mp_route *route, mp_cost *out);
+/* The target with each node's copies of a tile holding a part each; false if it has none. */
+bool mp_fan_out(mp_planner *planner, mp_digit_list *out);
+/* The route with each collective parted into its work inside nodes and between them. */
+const mp_route *mp_route_by_nodes(mp_planner *planner, const mp_route *route);
+
+#endif

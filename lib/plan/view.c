@@ -1,0 +1,159 @@
+#include "plan/exchange.h"
+#include "plan/stored.h"
+#include "plan/view_parts.h"
+
+static const char *const op_names[] = {
+    [MP_STEP_SLICE] = "slice",           [MP_STEP_ALL_GATHER] = "all_gather",
+    [MP_STEP_ALL_TO_ALL] = "all_to_all", [MP_STEP_REDUCE_SCATTER] = "reduce_scatter",
+    [MP_STEP_ALL_REDUCE] = "all_reduce", [MP_STEP_PERMUTE] = "permute",
+    [MP_STEP_EXCHANGE] = "exchange",
+};
+
+const char *mp_step_op_name(mp_step_op op)
+{
+    return op_names[op];
+}
+
+static void add_pair(const mp_mesh *mesh, int32_t from, int32_t to, int32_t *pairs, size_t *count)
+{
+    if (from == to)
+        return;
+    pairs[2 * *count] = mp_mesh_rank(mesh, from);
+    pairs[2 * (*count)++ + 1] = mp_mesh_rank(mesh, to);
+}
+
+static mp_status view_permute(mp_arena *arena, const mp_problem *problem, const mp_leg *leg,
+                              int32_t rank, mp_step *step, mp_error *err)
+{
+    const mp_mesh *mesh = &problem->src.mesh;
+    mp_dealing dealing;
+    mp_dealing_init(&dealing, problem, leg);
+    int32_t *pairs;
+    MP_ALLOC(arena, pairs, rank == MP_ALL_RANKS ? 2 * mesh->rank_count : 4, err);
+    step->pairs = pairs;
+    int32_t first = rank == MP_ALL_RANKS ? 0 : mp_mesh_position(mesh, rank);
+    int32_t end = rank == MP_ALL_RANKS ? mesh->rank_count : first + 1;
+    for (int32_t from = first; from < end; from++)
+        add_pair(mesh, from, mp_permute_partner(&dealing, MP_TO, from), pairs, &step->pair_count);
+    if (rank != MP_ALL_RANKS)
+        add_pair(mesh, mp_permute_partner(&dealing, MP_FROM, first), first, pairs,
+                 &step->pair_count);
+    return MP_OK;
+}
+
+static bool has_unknown_extent(const mp_shape *shape)
+{
+    for (int dim = 0; dim < shape->ndim; dim++)
+        if (shape->extent[dim] == MP_UNKNOWN)
+            return true;
+    return false;
+}
+
+static mp_status view_collective(mp_arena *arena, const mp_problem *problem, const mp_leg *leg,
+                                 int32_t rank, mp_step *step, mp_error *err)
+{
+    mp_radix members;
+    mp_digits_radix(leg->group, &members);
+    MP_TRY(mp_groups_build(arena, &problem->src.mesh, &members, rank, &step->groups, err));
+    int32_t member = step->groups.member;
+    int ndim = problem->shape.ndim;
+    bool boxes = member >= 0 && !has_unknown_extent(&problem->shape);
+    if (mp_op_splits(leg->op)) {
+        MP_TRY(mp_cuts_build(arena, leg->group, leg->before, leg->after, &step->split, err));
+        if (boxes)
+            MP_TRY(mp_pieces_build(arena, leg->group, leg->before, leg->after, step->in_shape, ndim,
+                                   leg->op == MP_STEP_SLICE ? member : -1, &step->send, err));
+    }
+    if (mp_op_concatenates(leg->op)) {
+        MP_TRY(mp_cuts_build(arena, leg->group, leg->after, leg->before, &step->concat, err));
+        if (boxes)
+            MP_TRY(mp_pieces_build(arena, leg->group, leg->after, leg->before, step->out_shape,
+                                   ndim, -1, &step->receive, err));
+    }
+    return MP_OK;
+}
+
+static mp_status view_step(mp_arena *arena, const mp_problem *problem, const mp_leg *leg,
+                           int32_t rank, mp_step *step, mp_error *err)
+{
+    if (leg->op == MP_STEP_PERMUTE)
+        return view_permute(arena, problem, leg, rank, step, err);
+    if (leg->op != MP_STEP_EXCHANGE)
+        return view_collective(arena, problem, leg, rank, step, err);
+    MP_TRY(mp_exchange_view(arena, problem, leg, rank, step, err));
+    return mp_exchange_group(arena, problem, leg, rank, step, err);
+}
+
+static const int64_t *write_shape(const mp_shape *shape, mp_digits digits, int32_t position,
+                                  int64_t **room)
+{
+    int64_t *local = *room;
+    *room += shape->ndim;
+    if (position >= 0)
+        mp_digits_local_shape(digits, shape, position, local);
+    for (int dim = 0; position < 0 && dim < shape->ndim; dim++)
+        local[dim] = 0;
+    return local;
+}
+
+mp_status mp_view_build(mp_arena *arena, const mp_problem *problem, const mp_plan *plan,
+                        int32_t rank, mp_view *out, mp_error *err)
+{
+    const mp_shape *shape = &problem->shape;
+    int32_t position = -1, target_position = -1;
+    if (rank != MP_ALL_RANKS) {
+        position = mp_mesh_position(&problem->src.mesh, rank);
+        target_position = mp_mesh_position(&problem->dst.mesh, rank);
+        if (target_position < 0)
+            MP_TRY(mp_mesh_locate(&problem->src.mesh, rank, &position, err));
+    }
+    mp_step *steps;
+    int64_t *room;
+    MP_ALLOC(arena, steps, plan->leg_count, err);
+    MP_ALLOC(arena, room, (plan->leg_count + 1) * shape->ndim, err);
+
+    mp_leg_reader reader = mp_plan_legs(plan);
+    const mp_leg *leg = &reader.leg;
+    const int64_t *first =
+        rank == MP_ALL_RANKS ? NULL : write_shape(shape, leg->after, position, &room);
+    const int64_t *local = first;
+    for (mp_step *step = steps; step < steps + plan->leg_count; step++) {
+        mp_leg_reader_advance(&reader);
+        *step =
+            (mp_step){.op = leg->op, .reduce = leg->reduce, .groups.member = -1, .in_shape = local};
+        if (leg->op == MP_STEP_EXCHANGE)
+            position = target_position;
+        if (local)
+            step->out_shape = local = write_shape(shape, leg->after, position, &room);
+        MP_TRY(view_step(arena, problem, leg, rank, step, err));
+    }
+    *out = (mp_view){
+        .fingerprint = plan->fingerprint,
+        .cost = plan->cost,
+        .item_bytes = problem->item_bytes,
+        .rank = rank,
+        .ndim = (size_t)shape->ndim,
+        .src_shape = first,
+        .dst_shape = local,
+        .step_count = (size_t)plan->leg_count,
+        .steps = steps,
+    };
+    return MP_OK;
+}
+
+int64_t mp_view_weight(const mp_problem *problem, const mp_plan *plan, int32_t rank)
+{
+    int64_t weight = 0, ranks = mp_max(problem->src.mesh.rank_count, problem->dst.mesh.rank_count);
+    mp_leg_reader reader = mp_plan_legs(plan);
+    for (int32_t i = 0; i < plan->leg_count; i++) {
+        mp_leg_reader_advance(&reader);
+        const mp_leg *leg = &reader.leg;
+        int64_t listed =
+            rank == MP_ALL_RANKS || leg->spanning ? ranks : mp_digits_volume(leg->group);
+        int64_t transfers =
+            leg->op == MP_STEP_EXCHANGE ? mp_exchange_weight(leg, &problem->shape) : 0;
+        transfers = mp_saturating_mul(transfers, rank == MP_ALL_RANKS ? ranks : 2);
+        weight = mp_saturating_add(weight, mp_saturating_add(listed, transfers));
+    }
+    return weight;
+}

@@ -1,0 +1,25 @@
+/* The parts of a step that view.c puts together. */
+#ifndef MESHPLAN_PLAN_VIEW_PARTS_H
+#define MESHPLAN_PLAN_VIEW_PARTS_H
+
+#include "plan/leg.h"
+
+/* pieces.c */
+
+/* The cuts that take a buffer from arrangement `held` to holding the group's digits too, at the
+ * places that they have in `placed`. */
+mp_status mp_cuts_build(mp_arena *arena, mp_digits group, mp_digits held, mp_digits placed,
+                        mp_cuts *out, mp_error *err);
+
+/* The boxes into which those cuts part a buffer of `shape`: every member's, or that of `only`. */
+mp_status mp_pieces_build(mp_arena *arena, mp_digits group, mp_digits held, mp_digits placed,
+                          const int64_t *shape, int ndim, int32_t only, mp_pieces *out,
+                          mp_error *err);
+
+/* exchange_group.c */
+
+/* Fills in an exchange's group and, in one rank's view, what it trades with each member. */
+mp_status mp_exchange_group(mp_arena *arena, const mp_problem *problem, const mp_leg *leg,
+                            int32_t rank, mp_step *step, mp_error *err);
+
+#endif
