@@ -9,6 +9,8 @@ MP_BEGIN_DECLS
 enum {
     MP_MAX_TRANSFER_TENSORS = 1000000,
     MP_MAX_TRANSFER_COPIES = 1 << 22, /* in one view */
+    MP_MAX_TRANSFER_ROUNDS = 1 << 20,
+    MP_MAX_TRANSFER_STEPS = 1 << 28, /* of work, each some nanoseconds */
     MP_MAX_CANDIDATES = 4096,
     MP_DEFAULT_ROUND_BYTES = 1 << 28,
     MP_DEFAULT_ROUND_OPS = 4096,
@@ -65,7 +67,7 @@ typedef struct mp_transfer_request {
     const mp_transfer_tensor *tensors;
     mp_topology topology; /* without one, every rank is a node of its own */
     /* What a rank may send in a round, and what it may receive, copies to itself included: bytes,
-     * and box copies (and so messages too). 0 for the defaults. */
+     * and messages. 0 for the defaults. */
     int64_t max_round_bytes, max_round_ops;
 } mp_transfer_request;
 
@@ -82,15 +84,14 @@ mp_status mp_transfer_parse(mp_arena *arena, const mp_transfer_request *request,
 const uint8_t *mp_transfer_key(const mp_transfer_problem *problem, size_t *bytes);
 
 typedef struct mp_transfer_cost {
-    /* Exact totals over all ranks. */
-    int64_t local_bytes, intra_node_bytes, inter_node_bytes;
+    int64_t local_bytes, intra_node_bytes, inter_node_bytes; /* exact totals over all ranks */
     int64_t busiest_link_bytes; /* the most that one rank sends to, or takes from, other nodes */
     int64_t floor_bytes;        /* no plan's busiest link carries less */
-    int64_t in_turn_bytes;      /* each round's busiest link, added up */
-    int64_t staging_bytes; /* the most that a rank sends to, or takes from, others in a round */
-    int64_t copies;        /* over all ranks */
+    int64_t staging_bytes;      /* no rank sends more in a round, and none receives more */
     int64_t rounds;
-    int64_t time_ns; /* an estimate */
+    /* Estimates. */
+    int64_t in_turn_bytes; /* each round's busiest link, added up */
+    int64_t time_ns;
 } mp_transfer_cost;
 
 /* The same for every rank. One block without pointers: a copy of its mp_transfer_plan_bytes(),

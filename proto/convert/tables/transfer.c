@@ -76,7 +76,6 @@ static const mp_mapping cost = MAPPING(mp_transfer_cost, transfer_cost,
     {"floor_bytes", VALUE(mp_transfer_cost, floor_bytes)},
     {"in_turn_bytes", VALUE(mp_transfer_cost, in_turn_bytes)},
     {"staging_bytes", VALUE(mp_transfer_cost, staging_bytes)},
-    {"copies", VALUE(mp_transfer_cost, copies)},
     {"rounds", VALUE(mp_transfer_cost, rounds)},
     {"time_ns", VALUE(mp_transfer_cost, time_ns)});
 

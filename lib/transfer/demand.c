@@ -1,0 +1,200 @@
+/* What deliveries ask of the links, before any sender is chosen. This gives the floor, and shows
+ * which holders are so busy that the takers on their node should help. */
+#include "transfer/builder.h"
+
+enum { ABROAD, AT_HOME, PLACES };
+
+/* Bytes for each set. */
+typedef struct demand {
+    int64_t *sent[PLACES];  /* if senders serve each taker at home, and one abroad */
+    int64_t *taken[PLACES]; /* by a site */
+} demand;
+
+static mp_set only_site(const mp_builder *b, const mp_delivery *delivery)
+{
+    return mp_builder_members(b, b->audiences.at[delivery->audience].sites.at[0]);
+}
+
+static bool is_at_home(const mp_builder *b, const mp_delivery *delivery)
+{
+    return b->audiences.at[delivery->audience].at_home;
+}
+
+/* A delivery at home that is more than a holder's copy to itself. */
+static bool has_neighbours(const mp_builder *b, const mp_delivery *delivery)
+{
+    return is_at_home(b, delivery) &&
+           only_site(b, delivery).at[0] != mp_builder_members(b, delivery->senders).at[0];
+}
+
+/* For a delivery abroad, the one to the most neighbours of the bundle's holders, or NULL. */
+static mp_delivery *most_neighbours(const mp_builder *b, mp_delivery *abroad)
+{
+    mp_delivery *best = NULL;
+    for (mp_delivery *d = abroad; d > b->deliveries.at && d[-1].bundle == abroad->bundle;)
+        if (has_neighbours(b, --d) && (!best || only_site(b, d).count >= only_site(b, best).count))
+            best = d;
+    return best;
+}
+
+static mp_status add_up_demand(mp_builder *b, demand *out)
+{
+    int64_t *heard;
+    MP_ZEROED(b->arena, heard, b->audiences.count, b->err);
+    for (int place = 0; place < PLACES; place++) {
+        MP_ZEROED(b->arena, out->sent[place], b->tables.sets.count, b->err);
+        MP_ZEROED(b->arena, out->taken[place], b->tables.sets.count, b->err);
+    }
+    for (int32_t i = 0; i < b->deliveries.count; i++) {
+        const mp_delivery *d = &b->deliveries.at[i];
+        int64_t bytes = mp_bundle_bytes(&b->tables.bundles.at[d->bundle]);
+        if (!is_at_home(b, d))
+            out->sent[ABROAD][d->senders] += bytes;
+        else if (has_neighbours(b, d))
+            out->sent[AT_HOME][d->senders] += bytes * only_site(b, d).count;
+        else
+            continue;
+        heard[d->audience] += bytes;
+    }
+    for (int32_t k = 0; k < b->audiences.count; k++) {
+        const mp_audience *audience = &b->audiences.at[k];
+        for (int32_t i = 0; i < audience->sites.count; i++)
+            out->taken[audience->at_home][audience->sites.at[i]] += heard[k];
+    }
+    return MP_OK;
+}
+
+/* From bytes for each set to bytes for each worker. Members share them, or else each has all. */
+static mp_status spread(mp_builder *b, const int64_t *by_set, bool shared, int64_t **by_worker)
+{
+    MP_ZEROED(b->arena, *by_worker, b->tables.workers.count, b->err);
+    for (int32_t set = 0; set < b->tables.sets.count; set++) {
+        mp_set members = mp_builder_members(b, set);
+        int64_t each = shared ? mp_divide_up(by_set[set], members.count) : by_set[set];
+        for (int32_t i = 0; i < members.count && each; i++)
+            (*by_worker)[members.at[i]] += each;
+    }
+    return MP_OK;
+}
+
+static int64_t largest(const int64_t *bytes, int32_t count)
+{
+    int64_t most = 0;
+    for (int32_t i = 0; i < count; i++)
+        most = mp_most(most, bytes[i]);
+    return most;
+}
+
+/* `bytes` must cross the links of those among `workers` that are `able`. */
+static void raise_floor(mp_builder *b, int64_t bytes, const int64_t *able, mp_range workers)
+{
+    int32_t links = 0;
+    for (int32_t i = 0; i < workers.count; i++)
+        links += able[workers.first + i] > 0;
+    if (links)
+        b->floor_bytes = mp_most(b->floor_bytes, mp_divide_up(bytes, links));
+}
+
+/* What a node lacks enters through ranks that take it. What others lack leaves through ranks that
+ * hold it, or take it from a holder on their node. */
+mp_status mp_find_floor(mp_builder *b)
+{
+    const mp_tables *t = &b->tables;
+    demand asked;
+    int64_t *unaided, *entering, *can_take, *can_send, *can_help, leaving = 0;
+    MP_TRY(add_up_demand(b, &asked));
+    MP_ZEROED(b->arena, unaided, t->sets.count, b->err);
+    MP_ZEROED(b->arena, entering, t->workers.count, b->err);
+    MP_TRY(spread(b, asked.taken[ABROAD], true, &can_take));
+    MP_TRY(spread(b, asked.sent[ABROAD], true, &can_send));
+    MP_TRY(spread(b, asked.taken[AT_HOME], true, &can_help));
+    for (mp_delivery *d = b->deliveries.at; d && d < b->deliveries.at + b->deliveries.count; d++)
+        if (!is_at_home(b, d) && !most_neighbours(b, d))
+            unaided[d->senders] += mp_bundle_bytes(&t->bundles.at[d->bundle]);
+    for (int32_t set = 0; set < t->sets.count; set++) {
+        mp_set members = mp_builder_members(b, set);
+        int64_t bytes = mp_most(unaided[set], asked.taken[ABROAD][set]);
+        b->floor_bytes = mp_most(b->floor_bytes, mp_divide_up(bytes, members.count));
+        entering[b->node_of[members.at[0]].first] += asked.taken[ABROAD][set];
+        leaving += asked.sent[ABROAD][set];
+    }
+    for (int32_t worker = 0; worker < t->workers.count; worker++) {
+        can_send[worker] += can_help[worker];
+        if (entering[worker])
+            raise_floor(b, entering[worker], can_take, b->node_of[worker]);
+    }
+    raise_floor(b, leaving, can_send, (mp_range){0, t->workers.count});
+    return MP_OK;
+}
+
+/* Whether each set has a member that would send clearly more than any rank has to take. */
+static mp_status find_crowded(mp_builder *b, const demand *asked, int place, bool **crowded)
+{
+    int64_t *sent, *taken;
+    MP_TRY(spread(b, asked->sent[place], true, &sent));
+    MP_TRY(spread(b, asked->taken[place], place == ABROAD, &taken));
+    int64_t most = largest(taken, b->tables.workers.count);
+    MP_ZEROED(b->arena, *crowded, b->tables.sets.count, b->err);
+    for (int32_t set = 0; set < b->tables.sets.count; set++) {
+        mp_set members = mp_builder_members(b, set);
+        for (int32_t i = 0; i < members.count; i++)
+            (*crowded)[set] |= sent[members.at[i]] > most + most / 8;
+    }
+    return MP_OK;
+}
+
+/* The neighbours, who take the data anyway, pass it on over their own links. */
+static mp_status leave_through_neighbours(mp_builder *b, mp_delivery *abroad, mp_indices *sites)
+{
+    mp_delivery *home = most_neighbours(b, abroad);
+    if (!home || only_site(b, home).count <= b->tables.sets.at[abroad->senders].count)
+        return MP_OK;
+    mp_set others = b->audiences.at[abroad->audience].sites;
+    sites->count = 0;
+    MP_PUSH(b->arena, *sites, b->err, b->audiences.at[home->audience].sites.at[0]);
+    MP_APPEND(b->arena, *sites, others.at, others.count, b->err);
+    abroad->audience = -1;
+    return mp_builder_audience(b, sites->at, sites->count, true, &home->audience);
+}
+
+/* One delivery for each taker saves the hop through a gateway. */
+static mp_status serve_directly(mp_builder *b, mp_delivery delivery)
+{
+    mp_set takers = only_site(b, &delivery);
+    for (int32_t i = 0, places, site; i < takers.count; i += places) {
+        places = mp_set_below(takers, takers.at[i] + 1) - i;
+        MP_TRY(mp_builder_set(b, takers.at + i, places, &site));
+        MP_TRY(mp_builder_audience(b, &site, 1, true, &delivery.audience));
+        MP_PUSH(b->arena, b->deliveries, b->err, delivery);
+    }
+    return MP_OK;
+}
+
+mp_status mp_shape_deliveries(mp_builder *b)
+{
+    demand asked;
+    bool *crowded[PLACES];
+    mp_indices sites = {0};
+    MP_TRY(add_up_demand(b, &asked));
+    for (int place = 0; place < PLACES; place++)
+        MP_TRY(find_crowded(b, &asked, place, &crowded[place]));
+    mp_delivery *listed = b->deliveries.at;
+    int32_t count = b->deliveries.count;
+    for (int32_t i = 0; i < count; i++)
+        if (!is_at_home(b, &listed[i]) && crowded[ABROAD][listed[i].senders])
+            MP_TRY(leave_through_neighbours(b, &listed[i], &sites));
+
+    memset(&b->deliveries, 0, sizeof b->deliveries);
+    MP_RESERVE(b->arena, b->deliveries, count, b->err);
+    for (int32_t i = 0; i < count; i++) {
+        mp_delivery d = listed[i];
+        if (d.audience < 0)
+            continue;
+        if (is_at_home(b, &d) && b->audiences.at[d.audience].sites.count == 1 &&
+            !crowded[AT_HOME][d.senders])
+            MP_TRY(serve_directly(b, d));
+        else
+            MP_PUSH(b->arena, b->deliveries, b->err, d);
+    }
+    return MP_OK;
+}

@@ -1,0 +1,51 @@
+/* The hops of a plan: who sends what stream to whom, and when. */
+#ifndef MESHPLAN_TRANSFER_HOPS_H
+#define MESHPLAN_TRANSFER_HOPS_H
+
+#include "transfer/plan.h"
+
+enum { MP_ALL_WORKERS = -1 };
+
+typedef struct mp_hop {
+    int32_t from, to;               /* workers */
+    int32_t from_repeat, to_repeat; /* which of a worker's places for the data */
+    int32_t lane;                   /* the lane that leaves its sender; -1 for a relay */
+    int32_t route;                  /* a relay carries all its lanes */
+    int32_t delay;                  /* in beats */
+    int32_t turn;
+    int32_t turn_index; /* a relay's, among the plan's turns */
+} mp_hop;
+
+typedef mp_status mp_hop_visitor(void *context, const mp_hop *hop);
+
+/* Visits the hops from or to `worker`, and stops at the first failure. */
+mp_status mp_hops_visit(const mp_tables *tables, int32_t worker, mp_hop_visitor *visit,
+                        void *context);
+
+/* What a hop carries. */
+typedef struct mp_flow {
+    int64_t bytes;
+    int64_t slack_bytes; /* by which a slice may exceed an even share */
+    int64_t slice_bytes; /* no slice has more */
+} mp_flow;
+
+typedef struct mp_flows {
+    mp_flow *of_lane, *of_route;
+} mp_flows;
+
+mp_status mp_flows_build(mp_arena *arena, const mp_tables *tables, mp_flows *out, mp_error *err);
+
+static inline const mp_flow *mp_hop_flow(const mp_flows *flows, const mp_hop *hop)
+{
+    return hop->lane < 0 ? &flows->of_route[hop->route] : &flows->of_lane[hop->lane];
+}
+
+static inline bool mp_hop_leaves_node(const mp_tables *tables, const mp_hop *hop)
+{
+    return tables->workers.at[hop->from].node != tables->workers.at[hop->to].node;
+}
+
+/* The takers of all its stops. */
+int64_t mp_route_takers(const mp_tables *tables, const mp_route *route);
+
+#endif

@@ -1,0 +1,116 @@
+/* Lists that grow in an arena, and tables that number distinct byte strings. */
+#ifndef MESHPLAN_TRANSFER_LISTS_H
+#define MESHPLAN_TRANSFER_LISTS_H
+
+#include "meshplan/arena.h"
+
+#include <string.h>
+
+/* All zero is empty. Growing moves the items. */
+#define MP_LIST(type)        \
+    struct {                 \
+        type *at;            \
+        int32_t count, room; \
+    }
+
+typedef MP_LIST(int32_t) mp_indices;
+typedef MP_LIST(int64_t) mp_words;
+
+typedef struct mp_range {
+    int32_t first, count;
+} mp_range;
+
+/* A larger copy of `items` that has room for `needed`, or NULL. */
+void *mp_list_grow(mp_arena *arena, const void *items, int32_t count, int32_t *room, int64_t needed,
+                   size_t item_bytes);
+
+/* These return from the calling function when memory is out. */
+#define MP_RESERVE(arena, list, more, err)                                                     \
+    do {                                                                                       \
+        int64_t needed_ = (list).count + (int64_t)(more);                                      \
+        if (!(list).at || needed_ > (list).room) {                                             \
+            void *grown_ = mp_list_grow(arena, (list).at, (list).count, &(list).room, needed_, \
+                                        sizeof *(list).at);                                    \
+            if (!grown_)                                                                       \
+                return mp_arena_fail(arena, err) == MP_ELIMIT ? MP_ELIMIT : MP_ENOMEM;         \
+            (list).at = grown_;                                                                \
+        }                                                                                      \
+    } while (0)
+
+#define MP_PUSH(arena, list, err, ...)           \
+    do {                                         \
+        MP_RESERVE(arena, list, 1, err);         \
+        (list).at[(list).count] = (__VA_ARGS__); \
+        (list).count++;                          \
+    } while (0)
+
+#define MP_APPEND(arena, list, items, more, err)                                 \
+    do {                                                                         \
+        MP_RESERVE(arena, list, more, err);                                      \
+        if ((more) > 0)                                                          \
+            memcpy((list).at + (list).count, items, (more) * sizeof *(list).at); \
+        (list).count += (int32_t)(more);                                         \
+    } while (0)
+
+#define MP_ZEROED(arena, pointer, count, err)                    \
+    do {                                                         \
+        MP_ALLOC(arena, pointer, count, err);                    \
+        memset(pointer, 0, (size_t)(count) * sizeof *(pointer)); \
+    } while (0)
+
+typedef struct mp_interned {
+    const void *data; /* a copy, aligned for any type */
+    uint32_t bytes, hash;
+} mp_interned;
+
+/* All zero is empty. */
+typedef struct mp_interner {
+    MP_LIST(mp_interned) items;
+    int32_t *slots; /* an item's number plus one */
+    uint32_t slot_count;
+} mp_interner;
+
+/* Numbers byte strings from 0, in order of first appearance. */
+mp_status mp_intern(mp_arena *arena, mp_interner *table, const void *data, size_t bytes,
+                    int32_t *number, mp_error *err);
+/* -1 for a string not seen. */
+int32_t mp_interner_find(const mp_interner *table, const void *data, size_t bytes);
+
+/* Sorts 0..count-1 by `keys`, which are below `key_count`, keeping equal ones in order. Those with
+ * key k are order[starts[k]] to order[starts[k + 1]]. */
+typedef struct mp_buckets {
+    int32_t *order, *starts;
+} mp_buckets;
+
+mp_status mp_buckets_build(mp_arena *arena, const int32_t *keys, int32_t count, int32_t key_count,
+                           mp_buckets *out, mp_error *err);
+
+int mp_compare_int32(const void *a, const void *b);
+
+static inline int mp_compare(int64_t a, int64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+static inline int64_t mp_least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int64_t mp_most(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline int64_t mp_divide_up(int64_t a, int64_t b)
+{
+    return a / b + (a % b > 0);
+}
+
+/* total * part / parts, rounded down, where the product may not fit. */
+static inline int64_t mp_fraction(int64_t total, int32_t part, int32_t parts)
+{
+    return total / parts * part + total % parts * part / parts;
+}
+
+#endif

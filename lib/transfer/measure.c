@@ -1,0 +1,159 @@
+#include "transfer/measure.h"
+
+#define MOST_NS (INT64_C(1) << 55) /* a year; longer times saturate, so that sums fit */
+
+enum { SENT, TAKEN, ENDS };
+enum { INTRA, INTER, LINKS };
+
+/* One direction of one worker in one turn. */
+typedef struct port {
+    int64_t link_bytes[LINKS], relayed_bytes[LINKS];
+    mp_flow flow; /* copies to itself included */
+    int32_t hops, peers;
+} port;
+
+typedef struct meter {
+    mp_arena *arena;
+    mp_error *err;
+    const mp_tables *tables;
+    mp_flows flows;
+    port *ports;
+    mp_transfer_cost cost;
+    int32_t delay, link_delay; /* the longest of any hop, and of one between nodes */
+    mp_interner pairs;
+} meter;
+
+static port *port_of(const meter *m, int32_t turn, int32_t worker, int end)
+{
+    return &m->ports[((size_t)turn * (size_t)m->tables->workers.count + (size_t)worker) * ENDS +
+                     end];
+}
+
+static mp_status load_ports(void *context, const mp_hop *hop)
+{
+    meter *m = context;
+    const mp_flow *flow = mp_hop_flow(&m->flows, hop);
+    if (!flow->bytes)
+        return MP_OK;
+    int link = mp_hop_leaves_node(m->tables, hop);
+    int64_t carried = hop->from == hop->to ? 0 : flow->bytes;
+    m->cost.local_bytes += flow->bytes - carried;
+    *(link == INTER ? &m->cost.inter_node_bytes : &m->cost.intra_node_bytes) += carried;
+    m->delay = (int32_t)mp_most(m->delay, hop->delay);
+    m->link_delay = (int32_t)mp_most(m->link_delay, link == INTER ? hop->delay : 0);
+    for (int end = 0; end < ENDS; end++) {
+        port *p = port_of(m, hop->turn, end == SENT ? hop->from : hop->to, end);
+        p->link_bytes[link] += carried;
+        p->relayed_bytes[link] += hop->delay ? carried : 0;
+        p->flow.bytes += flow->bytes;
+        p->flow.slack_bytes += flow->slack_bytes;
+        p->flow.slice_bytes += flow->slice_bytes;
+        p->hops++;
+    }
+    return MP_OK;
+}
+
+/* Hops between one pair share a message. Telling pairs apart is slow, so it is done only for ports
+ * with more hops than the cap. */
+static mp_status count_peers(void *context, const mp_hop *hop)
+{
+    meter *m = context;
+    port *from = port_of(m, hop->turn, hop->from, SENT),
+         *to = port_of(m, hop->turn, hop->to, TAKEN);
+    if (!mp_hop_flow(&m->flows, hop)->bytes ||
+        mp_most(from->hops, to->hops) <= m->tables->problem->round_ops)
+        return MP_OK;
+    int32_t pair[] = {hop->from, hop->to, hop->turn}, known = m->pairs.items.count, number;
+    MP_TRY(mp_intern(m->arena, &m->pairs, pair, sizeof pair, &number, m->err));
+    from->peers += number == known;
+    to->peers += number == known;
+    return MP_OK;
+}
+
+/* For each field, the largest over the ports of turns `first` to `end`. */
+static port busiest(const meter *m, int32_t first, int32_t end)
+{
+    port most = {0};
+    for (const port *p = port_of(m, first, 0, 0); p < port_of(m, end, 0, 0); p++) {
+        for (int link = 0; link < LINKS; link++) {
+            most.link_bytes[link] = mp_most(most.link_bytes[link], p->link_bytes[link]);
+            most.relayed_bytes[link] = mp_most(most.relayed_bytes[link], p->relayed_bytes[link]);
+        }
+        most.flow.slice_bytes = mp_most(most.flow.slice_bytes, p->flow.slice_bytes);
+        most.hops = (int32_t)mp_most(most.hops, p->hops);
+        most.peers = (int32_t)mp_most(most.peers, p->peers);
+    }
+    return most;
+}
+
+static int64_t time_ns(int64_t bytes, const mp_link *link)
+{
+    int64_t us = bytes / link->bytes_per_us, rest = bytes % link->bytes_per_us;
+    return us >= MOST_NS / 1000 ? MOST_NS : 1000 * us + 1000 * rest / link->bytes_per_us;
+}
+
+static void estimate_time(const meter *m, mp_measurement *out)
+{
+    const mp_topology *topology = &m->tables->problem->topology;
+    const mp_pacing *pacing = &m->tables->pacing;
+    for (int32_t turn = 0; turn < pacing->turns; turn++) {
+        port most = busiest(m, turn, turn + 1);
+        int64_t steady = mp_most(time_ns(most.link_bytes[INTRA], &topology->intra),
+                                 time_ns(most.link_bytes[INTER], &topology->inter));
+        int64_t shared = time_ns(most.relayed_bytes[INTRA], &topology->intra);
+        int64_t relayed = mp_most(shared, time_ns(most.relayed_bytes[INTER], &topology->inter));
+        int64_t drain = relayed * m->link_delay + shared * (m->delay - m->link_delay);
+        out->steady_ns = mp_least(MOST_NS, out->steady_ns + steady);
+        out->drain_ns = mp_least(MOST_NS, out->drain_ns + drain);
+        out->cost.in_turn_bytes +=
+            most.link_bytes[INTER] + most.relayed_bytes[INTER] * m->link_delay / pacing->slices;
+    }
+    const mp_link *slowest = out->cost.inter_node_bytes ? &topology->inter : &topology->intra;
+    out->round_ns = topology->base_latency_ns + slowest->latency_ns;
+    out->cost.time_ns = out->steady_ns + out->drain_ns / pacing->slices +
+                        out->round_ns * mp_least(out->cost.rounds, MP_MAX_TRANSFER_ROUNDS);
+}
+
+/* Figures that add up a port's turns. */
+static void sum_turns(const meter *m, mp_measurement *out)
+{
+    int64_t cap = m->tables->problem->round_bytes;
+    for (int32_t i = 0; i < ENDS * m->tables->workers.count; i++) {
+        int64_t link_bytes = 0, bytes = 0, slack_bytes = 0;
+        for (int32_t turn = 0; turn < m->tables->pacing.turns; turn++) {
+            const port *p = port_of(m, turn, i / ENDS, i % ENDS);
+            link_bytes += p->link_bytes[INTER];
+            bytes += p->flow.bytes;
+            slack_bytes += p->flow.slack_bytes;
+        }
+        out->cost.busiest_link_bytes = mp_most(out->cost.busiest_link_bytes, link_bytes);
+        int64_t slices =
+            bytes <= cap ? 1 : mp_divide_up(bytes, cap - mp_least(slack_bytes, cap / 2));
+        out->slices_for_cap = mp_most(out->slices_for_cap, slices);
+    }
+}
+
+mp_status mp_measure(mp_arena *arena, const mp_tables *tables, mp_measurement *out, mp_error *err)
+{
+    const mp_transfer_problem *problem = tables->problem;
+    int32_t turns = tables->pacing.turns;
+    mp_arena_mark mark = mp_arena_here(arena);
+    meter m = {.arena = arena, .err = err, .tables = tables};
+    MP_TRY(mp_flows_build(arena, tables, &m.flows, err));
+    MP_ZEROED(arena, m.ports, (int64_t)turns * tables->workers.count * ENDS, err);
+    MP_TRY(mp_hops_visit(tables, MP_ALL_WORKERS, load_ports, &m));
+    port most = busiest(&m, 0, turns);
+    if (mp_least(most.hops, tables->workers.count) > problem->round_ops) {
+        MP_TRY(mp_hops_visit(tables, MP_ALL_WORKERS, count_peers, &m));
+        most = busiest(&m, 0, turns);
+    }
+    *out = (mp_measurement){.cost = m.cost,
+                            .within_caps = most.flow.slice_bytes <= problem->round_bytes &&
+                                           most.peers <= problem->round_ops};
+    out->cost.staging_bytes = most.flow.slice_bytes;
+    out->cost.rounds = tables->lanes.count ? ((int64_t)tables->pacing.slices + m.delay) * turns : 0;
+    sum_turns(&m, out);
+    estimate_time(&m, out);
+    mp_arena_rewind(arena, mark);
+    return MP_OK;
+}

@@ -1,0 +1,221 @@
+/* Turns both ways of giving a side, layouts and raw pieces, into patches. */
+#include "meshplan/groups.h"
+#include "transfer/builder.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { STEPS_PER_WORKER = 16, STEPS_PER_PATCH = 16 };
+
+static int compare_workers(const void *left, const void *right)
+{
+    const mp_worker *a = left, *b = right;
+    return a->node != b->node ? mp_compare(a->node, b->node) : mp_compare(a->rank, b->rank);
+}
+
+static mp_worker worker_of(const mp_builder *b, int32_t rank)
+{
+    return (mp_worker){mp_topology_node(&b->problem->topology, rank), rank};
+}
+
+static int32_t find_worker(const mp_builder *b, int32_t rank)
+{
+    const mp_worker *workers = b->tables.workers.at, sought = worker_of(b, rank);
+    const mp_worker *found =
+        bsearch(&sought, workers, (size_t)b->tables.workers.count, sizeof sought, compare_workers);
+    return (int32_t)(found - workers);
+}
+
+static mp_status gather_workers(mp_builder *b)
+{
+    const mp_transfer_problem *problem = b->problem;
+    for (int32_t m = 0; m < problem->meshes.count; m++) {
+        const mp_mesh *mesh = problem->meshes.at[m];
+        MP_TRY(mp_builder_spend(b, STEPS_PER_WORKER * mesh->rank_count));
+        for (int32_t position = 0; position < mesh->rank_count; position++)
+            MP_PUSH(b->arena, b->tables.workers, b->err,
+                    worker_of(b, mp_mesh_rank(mesh, position)));
+    }
+    for (int32_t f = 0; f < problem->forms.count; f++) {
+        const mp_form *form = &problem->forms.at[f];
+        for (const mp_side *side = form->side; side < form->side + MP_SIDES; side++)
+            for (int32_t i = 0; i < side->piece_count; i++)
+                MP_PUSH(b->arena, b->tables.workers, b->err,
+                        worker_of(b, (int32_t)mp_side_piece(side, form->ndim, i)[0]));
+    }
+    return MP_OK;
+}
+
+mp_status mp_list_workers(mp_builder *b)
+{
+    MP_RESERVE(b->arena, b->tables.workers, 0, b->err);
+    MP_TRY(gather_workers(b));
+    mp_worker *workers = b->tables.workers.at;
+    int32_t count = 0;
+    qsort(workers, (size_t)b->tables.workers.count, sizeof *workers, compare_workers);
+    for (int32_t i = 0; i < b->tables.workers.count; i++)
+        if (!count || workers[i].rank != workers[count - 1].rank)
+            workers[count++] = workers[i];
+    b->tables.workers.count = count;
+
+    MP_ALLOC(b->arena, b->node_of, count, b->err);
+    for (int32_t first = 0, end = 0; first < count;) {
+        while (end < count && workers[end].node == workers[first].node)
+            end++;
+        for (mp_range node = {first, end - first}; first < end; first++)
+            b->node_of[first] = node;
+    }
+    return MP_OK;
+}
+
+/* `box` is a start, a size and a place. */
+static mp_status add_patch(mp_builder *b, mp_patch patch, const int64_t *box)
+{
+    const mp_kind *kind = &b->problem->kinds.at[patch.kind];
+    const mp_form *form = kind->form;
+    for (int dim = 0; dim < form->ndim; dim++) {
+        int64_t align = form->align[dim], cuts[] = {box[dim], box[dim] + box[form->ndim + dim]};
+        for (int i = 0; i < 2 && align > 1; i++) {
+            if (cuts[i] % align == 0 || cuts[i] == form->shape[dim])
+                continue;
+            int32_t rank = b->tables.workers.at[mp_builder_members(b, patch.set).at[0]].rank;
+            mp_error_set(b->err, MP_EINVAL,
+                         "align[%d]: the %s of rank %d is cut at %" PRId64
+                         ", which is not a multiple of %" PRId64,
+                         dim, patch.side == MP_SOURCE ? "source" : "target", rank, cuts[i], align);
+            return mp_blame_tensor(b->problem, kind->tensors[patch.slot], MP_EINVAL, b->err);
+        }
+    }
+    patch.box = b->tables.numbers.count;
+    MP_APPEND(b->arena, b->tables.numbers, box, 3 * form->ndim, b->err);
+    MP_PUSH(b->arena, b->tables.patches, b->err, patch);
+    return mp_builder_spend(b, STEPS_PER_PATCH);
+}
+
+/* Pieces that differ only in their rank make one patch. */
+static mp_status add_pieces(mp_builder *b, mp_patch patch, const mp_side *side, int ndim)
+{
+    mp_interner boxes = {0};
+    mp_indices box_of = {0}, workers = {0};
+    for (int32_t i = 0; i < side->piece_count; i++) {
+        const int64_t *piece = mp_side_piece(side, ndim, i);
+        bool empty = false;
+        for (int dim = 0; dim < ndim; dim++)
+            empty |= piece[1 + ndim + dim] == 0;
+        if (empty)
+            continue;
+        int32_t box;
+        MP_TRY(mp_intern(b->arena, &boxes, piece + 1, 3 * sizeof *piece * ndim, &box, b->err));
+        MP_PUSH(b->arena, box_of, b->err, box);
+        MP_PUSH(b->arena, workers, b->err, find_worker(b, (int32_t)piece[0]));
+    }
+    mp_buckets alike;
+    MP_TRY(mp_buckets_build(b->arena, box_of.at, box_of.count, boxes.items.count, &alike, b->err));
+    for (int32_t box = 0; box < boxes.items.count; box++) {
+        for (int32_t i = alike.starts[box]; i < alike.starts[box + 1]; i++)
+            MP_PUSH(b->arena, b->scratch, b->err, workers.at[alike.order[i]]);
+        MP_TRY(mp_builder_scratch_set(b, &patch.set));
+        MP_TRY(add_patch(b, patch, boxes.items.at[box].data));
+    }
+    return MP_OK;
+}
+
+/* One patch for each choice of a span on every dimension. */
+static mp_status add_tile(mp_builder *b, mp_patch patch, const mp_tile *tile, const int64_t *offset)
+{
+    int ndim = tile->shape.ndim;
+    if (mp_shape_volume(&tile->shape) == 0)
+        return MP_OK;
+    size_t choice[MP_MAX_DIMS] = {0};
+    int64_t box[3 * MP_MAX_DIMS], *size = box + ndim, *place = size + ndim;
+    memcpy(place, offset, (size_t)ndim * sizeof *place);
+    for (int dim = 0; dim >= 0;) {
+        for (dim = 0; dim < ndim; dim++) {
+            box[dim] = tile->spans[dim][choice[dim]].start;
+            size[dim] = tile->spans[dim][choice[dim]].stop - box[dim];
+        }
+        MP_TRY(add_patch(b, patch, box));
+        for (dim = ndim - 1; dim >= 0; dim--) {
+            place[dim] += size[dim];
+            if (++choice[dim] < tile->span_count[dim])
+                break;
+            choice[dim] = 0;
+            place[dim] = offset[dim];
+        }
+    }
+    return MP_OK;
+}
+
+/* Where the sets of each tile's replicas start. They depend only on the mesh and on which of its
+ * axes cut, so many kinds share them. */
+static mp_status find_replicas(mp_builder *b, int32_t mesh_number, uint32_t axes,
+                               const mp_radix *tiles, int32_t *first)
+{
+    uint32_t key[] = {(uint32_t)mesh_number, axes};
+    int32_t number;
+    MP_TRY(mp_intern(b->arena, &b->replications, key, sizeof key, &number, b->err));
+    if (number == b->first_replica_set.count) {
+        const mp_mesh *mesh = b->problem->meshes.at[mesh_number];
+        mp_radix copies;
+        mp_radix_complement(tiles, mesh->rank_count, &copies);
+        int32_t count = mp_radix_volume(&copies), set;
+        MP_PUSH(b->arena, b->first_replica_set, b->err, b->replica_sets.count);
+        MP_RESERVE(b->arena, b->scratch, count, b->err);
+        for (int32_t tile = 0; tile < mesh->rank_count / count; tile++) {
+            mp_radix_expand(&copies, mp_radix_offset(tiles, tile), b->scratch.at);
+            for (int32_t i = 0; i < count; i++)
+                b->scratch.at[i] = find_worker(b, mp_mesh_rank(mesh, b->scratch.at[i]));
+            b->scratch.count = count;
+            MP_TRY(mp_builder_scratch_set(b, &set));
+            MP_PUSH(b->arena, b->replica_sets, b->err, set);
+            MP_TRY(mp_builder_spend(b, STEPS_PER_WORKER * count));
+        }
+    }
+    *first = b->first_replica_set.at[number];
+    return MP_OK;
+}
+
+static mp_status add_layout(mp_builder *b, mp_patch patch, const mp_side *side, const mp_form *form)
+{
+    const mp_mesh *mesh = b->problem->meshes.at[side->mesh];
+    uint32_t axes = 0;
+    for (int dim = 0; dim < form->ndim; dim++)
+        for (int i = 0; i < side->layout->dim[dim].count; i++)
+            if (side->layout->dim[dim].factor[i] >= 0)
+                axes |= 1U << side->layout->dim[dim].factor[i];
+    mp_radix tiles = {0};
+    for (int axis = 0; axis < mesh->axis_count; axis++)
+        if (axes >> axis & 1)
+            mp_radix_push(&tiles, mesh->size[axis], mesh->stride[axis]);
+    int32_t first_set;
+    MP_TRY(find_replicas(b, side->mesh, axes, &tiles, &first_set));
+
+    mp_shape shape = mp_form_shape(form);
+    for (int32_t i = 0, count = mp_radix_volume(&tiles); i < count; i++) {
+        mp_tile tile;
+        int32_t rank = mp_mesh_rank(mesh, mp_radix_offset(&tiles, i));
+        mp_status status = mp_tile_build(b->arena, mesh, side->layout, &shape, rank, &tile, b->err);
+        if (status != MP_OK)
+            return mp_blame_tensor(b->problem, b->problem->kinds.at[patch.kind].tensors[patch.slot],
+                                   status, b->err);
+        patch.set = b->replica_sets.at[first_set + i];
+        MP_TRY(mp_builder_spend(b, STEPS_PER_PATCH));
+        MP_TRY(add_tile(b, patch, &tile, side->offset));
+    }
+    return MP_OK;
+}
+
+mp_status mp_list_patches(mp_builder *b, int32_t kind)
+{
+    const mp_kind *listed = &b->problem->kinds.at[kind];
+    for (int32_t which = 0; which < MP_SIDES; which++) {
+        for (int32_t slot = 0; slot < listed->width; slot++) {
+            const mp_form *form = &b->problem->forms.at[listed->forms[slot]];
+            const mp_side *side = &form->side[which];
+            mp_patch patch = {.kind = kind, .slot = slot, .side = which};
+            MP_TRY(side->layout ? add_layout(b, patch, side, form)
+                                : add_pieces(b, patch, side, form->ndim));
+        }
+    }
+    return MP_OK;
+}

@@ -1,0 +1,219 @@
+/* From a request to a problem: names, ties, kinds and the key. */
+#include "transfer/problem.h"
+
+#include <inttypes.h>
+
+typedef struct parser {
+    mp_form_reader reader;
+    mp_interner names, kinds;
+    int32_t *tensor_of_name;
+    /* A tie is a list that starts at the tensor which the others name. */
+    int32_t *first_tied, *next_tied;
+} parser;
+
+mp_status mp_blame_tensor(const mp_transfer_problem *problem, int32_t tensor, mp_status status,
+                          mp_error *err)
+{
+    const char *name = problem->tensors[tensor].name;
+    if (mp_text_given(name))
+        return mp_error_prefix(err, status, "tensors[%d] \"%.120s\": ", tensor, name);
+    return mp_error_prefix(err, status, "tensors[%d]: ", tensor);
+}
+
+static mp_status read_cap(const char *field, int64_t given, int64_t fallback, int64_t *out,
+                          mp_error *err)
+{
+    if (given < 0)
+        return mp_fail(err, MP_EINVAL, "%s: %" PRId64 " is negative", field, given);
+    *out = given ? given : fallback;
+    return MP_OK;
+}
+
+static mp_status read_name(parser *p, int32_t tensor)
+{
+    const char *name = p->reader.problem->tensors[tensor].name;
+    p->first_tied[tensor] = tensor;
+    p->next_tied[tensor] = -1;
+    if (!mp_text_given(name))
+        return MP_OK;
+    int32_t known = p->names.items.count, number;
+    MP_TRY(mp_intern(p->reader.arena, &p->names, name, strlen(name), &number, p->reader.err));
+    if (number < known)
+        return mp_fail(p->reader.err, MP_EINVAL, "name: tensors[%d] has it too",
+                       p->tensor_of_name[number]);
+    p->tensor_of_name[number] = tensor;
+    return MP_OK;
+}
+
+static mp_status read_tie(parser *p, int32_t tensor)
+{
+    const mp_transfer_tensor *tensors = p->reader.problem->tensors;
+    const char *name = tensors[tensor].tied_to;
+    if (!mp_text_given(name))
+        return MP_OK;
+    int32_t number = mp_interner_find(&p->names, name, strlen(name));
+    if (number < 0)
+        return mp_fail(p->reader.err, MP_EINVAL, "tied_to: no tensor is named \"%.120s\"", name);
+    int32_t first = p->tensor_of_name[number];
+    if (mp_text_given(tensors[first].tied_to))
+        return mp_fail(p->reader.err, MP_EINVAL,
+                       "tied_to: \"%.120s\" has a tied_to itself; name a tensor that has none",
+                       name);
+    p->first_tied[tensor] = first;
+    p->next_tied[tensor] = p->next_tied[first];
+    p->next_tied[first] = tensor;
+    return MP_OK;
+}
+
+static mp_status read_form(parser *p, int32_t tensor)
+{
+    mp_transfer_problem *problem = p->reader.problem;
+    bool tied = p->first_tied[tensor] != tensor || p->next_tied[tensor] >= 0;
+    MP_TRY(mp_form_read(&p->reader, &problem->tensors[tensor], tied, &problem->form_of[tensor]));
+    problem->ndim = (int)mp_most(problem->ndim, problem->forms.at[problem->form_of[tensor]].ndim);
+    return MP_OK;
+}
+
+static mp_status check_tie(parser *p, int32_t tensor)
+{
+    const mp_transfer_problem *problem = p->reader.problem;
+    const mp_form *own = &problem->forms.at[problem->form_of[tensor]];
+    const mp_form *first = &problem->forms.at[problem->form_of[p->first_tied[tensor]]];
+    size_t bytes = (size_t)own->ndim * sizeof *own->shape;
+    if (own == first ||
+        (own->item_bytes == first->item_bytes && own->ndim == first->ndim &&
+         !memcmp(own->shape, first->shape, bytes) && !memcmp(own->align, first->align, bytes)))
+        return MP_OK;
+    return mp_fail(p->reader.err, MP_EINVAL,
+                   "tied_to: \"%.120s\" has another shape, dtype or align",
+                   problem->tensors[tensor].tied_to);
+}
+
+static mp_status read_tensors(parser *p)
+{
+    static mp_status (*const passes[])(parser *, int32_t) = {read_name, read_tie, read_form,
+                                                             check_tie};
+    mp_transfer_problem *problem = p->reader.problem;
+    mp_arena *arena = p->reader.arena;
+    mp_error *err = p->reader.err;
+    MP_ALLOC(arena, p->tensor_of_name, problem->tensor_count, err);
+    MP_ALLOC(arena, p->first_tied, problem->tensor_count, err);
+    MP_ALLOC(arena, p->next_tied, problem->tensor_count, err);
+    MP_ALLOC(arena, problem->form_of, problem->tensor_count, err);
+    MP_RESERVE(arena, p->names.items, problem->tensor_count, err);
+    for (size_t pass = 0; pass < sizeof passes / sizeof *passes; pass++) {
+        for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
+            mp_status status = passes[pass](p, tensor);
+            if (status != MP_OK)
+                return mp_blame_tensor(problem, tensor, status, err);
+        }
+    }
+    return MP_OK;
+}
+
+static mp_status fold_kinds(parser *p)
+{
+    mp_transfer_problem *problem = p->reader.problem;
+    mp_arena *arena = p->reader.arena;
+    mp_error *err = p->reader.err;
+    mp_indices forms = {0}, firsts = {0}, kind_of = {0};
+    for (int32_t first = 0; first < problem->tensor_count; first++) {
+        if (p->first_tied[first] != first)
+            continue;
+        int32_t kind;
+        forms.count = 0;
+        for (int32_t tensor = first; tensor >= 0; tensor = p->next_tied[tensor])
+            MP_PUSH(arena, forms, err, problem->form_of[tensor]);
+        MP_TRY(mp_intern(arena, &p->kinds, forms.at, (size_t)forms.count * sizeof *forms.at, &kind,
+                         err));
+        MP_PUSH(arena, firsts, err, first);
+        MP_PUSH(arena, kind_of, err, kind);
+    }
+
+    mp_buckets ties;
+    int32_t *tensors;
+    MP_TRY(mp_buckets_build(arena, kind_of.at, kind_of.count, p->kinds.items.count, &ties, err));
+    MP_ALLOC(arena, tensors, problem->tensor_count, err);
+    for (int32_t k = 0; k < p->kinds.items.count; k++) {
+        const int32_t *slots = p->kinds.items.at[k].data;
+        MP_PUSH(arena, problem->kinds, err,
+                (mp_kind){.form = &problem->forms.at[slots[0]],
+                          .width = (int32_t)(p->kinds.items.at[k].bytes / sizeof *slots),
+                          .instances = ties.starts[k + 1] - ties.starts[k],
+                          .forms = slots,
+                          .tensors = tensors});
+        for (int32_t i = ties.starts[k]; i < ties.starts[k + 1]; i++)
+            for (int32_t t = firsts.at[ties.order[i]]; t >= 0; t = p->next_tied[t])
+                *tensors++ = t;
+    }
+    return MP_OK;
+}
+
+/* Adds to the key the length of some bytes, and then those. */
+static mp_status put(parser *p, const void *data, size_t bytes)
+{
+    uint32_t length = (uint32_t)bytes;
+    MP_APPEND(p->reader.arena, p->reader.problem->key, &length, sizeof length, p->reader.err);
+    MP_APPEND(p->reader.arena, p->reader.problem->key, data, bytes, p->reader.err);
+    return MP_OK;
+}
+
+static mp_status write_key(parser *p)
+{
+    const mp_transfer_problem *problem = p->reader.problem;
+    const mp_topology *topology = &problem->topology;
+    const mp_interner *tables[] = {&p->reader.meshes, &p->reader.layouts, &p->reader.forms,
+                                   &p->kinds};
+    int64_t figures[] = {
+        MP_PLANNER_VERSION,           problem->round_bytes,         problem->round_ops,
+        topology->ranks_per_node,     topology->intra.bytes_per_us, topology->intra.latency_ns,
+        topology->inter.bytes_per_us, topology->inter.latency_ns,   topology->base_latency_ns};
+    mp_digest nodes = topology->nodes ? mp_ids_digest(topology->nodes) : (mp_digest){{0}};
+    MP_TRY(put(p, figures, sizeof figures));
+    MP_TRY(put(p, &nodes, sizeof nodes));
+    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
+        const mp_interner *table = tables[i];
+        MP_TRY(put(p, &table->items.count, sizeof table->items.count));
+        for (int32_t k = 0; k < table->items.count; k++)
+            MP_TRY(put(p, table->items.at[k].data, table->items.at[k].bytes));
+    }
+    for (int32_t k = 0; k < problem->kinds.count; k++) {
+        const mp_kind *kind = &problem->kinds.at[k];
+        MP_TRY(put(p, kind->tensors, (size_t)(kind->instances * kind->width) * sizeof(int32_t)));
+    }
+    return MP_OK;
+}
+
+mp_status mp_transfer_parse(mp_arena *arena, const mp_transfer_request *request,
+                            const mp_transfer_problem **out, mp_error *err)
+{
+    if (request->tensor_count > MP_MAX_TRANSFER_TENSORS)
+        return mp_fail(err, MP_ELIMIT, "tensors: %zu are above the limit of %d",
+                       request->tensor_count, MP_MAX_TRANSFER_TENSORS);
+    mp_transfer_problem *problem;
+    MP_ZEROED(arena, problem, 1, err);
+    problem->tensors = request->tensors;
+    problem->tensor_count = (int32_t)request->tensor_count;
+    MP_TRY(read_cap("max_round_bytes", request->max_round_bytes, MP_DEFAULT_ROUND_BYTES,
+                    &problem->round_bytes, err));
+    MP_TRY(read_cap("max_round_ops", request->max_round_ops, MP_DEFAULT_ROUND_OPS,
+                    &problem->round_ops, err));
+    static const mp_topology flat = {.ranks_per_node = 1};
+    MP_TRY(mp_topology_resolve(mp_topology_given(&request->topology) ? &request->topology : &flat,
+                               &problem->topology, err));
+
+    parser p = {.reader = {.arena = arena, .err = err, .problem = problem}};
+    MP_TRY(mp_form_read_meshes(&p.reader, request));
+    MP_TRY(read_tensors(&p));
+    MP_TRY(mp_buffers_check(arena, problem, &p.names, p.tensor_of_name, err));
+    MP_TRY(fold_kinds(&p));
+    MP_TRY(write_key(&p));
+    *out = problem;
+    return MP_OK;
+}
+
+const uint8_t *mp_transfer_key(const mp_transfer_problem *problem, size_t *bytes)
+{
+    *bytes = (size_t)problem->key.count;
+    return problem->key.at;
+}

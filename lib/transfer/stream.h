@@ -1,0 +1,32 @@
+/* Places in a bundle's stream. It runs cell by cell, instance by instance, and then in row-major
+ * order of the blocks that a tensor's alignment keeps whole. */
+#ifndef MESHPLAN_TRANSFER_STREAM_H
+#define MESHPLAN_TRANSFER_STREAM_H
+
+#include "transfer/plan.h"
+
+/* Adds a cell's instances to the `elements` of a stream, and what all takers get of them to
+ * `delivered_bytes`. False if that would pass MP_MAX_DELIVERED_BYTES. */
+bool mp_stream_extend(const mp_tables *tables, const mp_bundle *bundle, const mp_cell *cell,
+                      int64_t *elements, int64_t *delivered_bytes);
+
+/* The most elements that stay together: an instance if it is within the grain, or else its widest
+ * slab that is, or else one block. */
+int64_t mp_cell_unit(const mp_tables *tables, const mp_cell *cell);
+
+/* The last place, up to `position`, where the stream may be cut. */
+int64_t mp_stream_snap(const mp_tables *tables, const mp_bundle *bundle, int64_t position);
+
+/* The same box in each of several instances of a cell. */
+typedef struct mp_run {
+    const mp_cell *cell;
+    int32_t first_instance, instances;
+    int64_t volume; /* of one box */
+} mp_run;
+
+/* The longest run that starts at `begin` and goes no further than `end`, which are both cuts.
+ * Writes its start in the cell and then its size to `box`. */
+mp_run mp_stream_run(const mp_tables *tables, const mp_bundle *bundle, int64_t begin, int64_t end,
+                     int64_t *box);
+
+#endif
