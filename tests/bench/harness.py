@@ -18,7 +18,9 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+from support import programs
+
+ROOT = programs.ROOT
 
 Samples = float | Sequence[float]
 
@@ -93,11 +95,11 @@ class Bench:
         return quick if self.quick else full
 
     def program(self, name):
-        return self.build / "bin" / name
+        return programs.find(name)
 
     def driver(self, name, *args, lines=()):
         """Runs drivers/NAME.c on these JSON lines, and returns the JSON lines that it prints."""
-        command = [self.build / "tests/bin" / f"bench_{name}", *map(str, args)]
+        command = [self.program(f"bench_{name}"), *map(str, args)]
         output = subprocess.check_output(command, input=json_lines(lines), text=True)
         return [json.loads(line) for line in output.splitlines()]
 

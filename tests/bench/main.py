@@ -12,10 +12,11 @@ import tempfile
 import time
 from pathlib import Path
 
-import report
-from harness import ROOT, Bench
+sys.path.append(str(Path(__file__).resolve().parents[1]))
 
-BUILD = Path(os.environ.get("MESHPLAN_BUILD", ROOT / "build")).resolve()
+import report
+from harness import Bench
+from support.programs import BUILD, ROOT
 
 
 def benchmarks():
@@ -36,7 +37,7 @@ def measure_here(name, args):
 
 def measure_apart(name, args):
     """Returns the benchmark's results, and whether it ran to its end."""
-    paths = [Path(__file__).parent, ROOT / "tests", BUILD / "python"]
+    paths = [ROOT / "tests/bench", ROOT / "tests", BUILD / "python"]
     environment = os.environ | {
         "MESHPLAN_BUILD": str(BUILD),
         "PYTHONPATH": os.pathsep.join(map(str, paths)),
@@ -56,8 +57,12 @@ def parse_arguments():
     parser.add_argument("--quick", action="store_true", help="fewer cases: about five minutes")
     parser.add_argument("--seed", type=int, default=1, help="draws the cases (default: 1)")
     parser.add_argument("--json", action="store_true", help="print one object a line")
+    parser.add_argument("--publish", action="store_true", help="also rewrite docs/benchmarks.md")
     parser.add_argument("--results", help=argparse.SUPPRESS)
     args = parser.parse_args()
+
+    if args.publish and args.only:
+        parser.error("--publish needs a run of every benchmark")
 
     known = list(benchmarks())
     args.names = [] if args.only else known
@@ -87,6 +92,10 @@ def main():
         print(*map(json.dumps, results), sep="\n")
     else:
         print(report.table(results))
+    if args.publish:
+        from publish import publish
+
+        publish(results, args.seed, args.quick)
     return f"failed: {' '.join(failed)}" if failed else None
 
 

@@ -1,0 +1,67 @@
+/* bench_plan STAGE...: the seconds that the library takes for each request, with no cache. */
+#include "driver.h"
+
+#include <string.h>
+
+static const double run_seconds = 100e-6;
+
+typedef struct job {
+    const rank_request *request;
+    mp_problem problem;
+    mp_arena *arena;
+    mp_error error;
+} job;
+
+static void parse(void *context)
+{
+    job *j = context;
+    must(mp_problem_parse(&j->request->plan, &j->problem, &j->error), &j->error);
+}
+
+static void plan_and_view(void *context)
+{
+    job *j = context;
+    const mp_plan *plan;
+    mp_view view;
+    mp_arena_reset(j->arena);
+    must(mp_plan_build(j->arena, &j->problem, &plan, &j->error), &j->error);
+    must(mp_view_build(j->arena, &j->problem, plan, j->request->rank, &view, &j->error), &j->error);
+}
+
+static void parse_plan_and_view(void *context)
+{
+    parse(context);
+    plan_and_view(context);
+}
+
+static void estimate(void *context)
+{
+    job *j = context;
+    mp_cost cost;
+    must(mp_plan_estimate(j->arena, &j->problem, &cost, &j->error), &j->error);
+}
+
+static const struct {
+    const char *name;
+    void (*run)(void *);
+} stages[] = {{"plan", plan_and_view}, {"text", parse_plan_and_view}, {"estimate", estimate}};
+
+static void measure(const rank_request *request, void *stage_names)
+{
+    job j = {.request = request, .arena = mp_arena_new(driver_arena_bytes)};
+    parse_plan_and_view(&j);
+    printf("{\"bytes\":%zu", mp_arena_bytes(j.arena));
+    for (char **name = stage_names; *name; name++)
+        for (size_t i = 0; i < sizeof stages / sizeof *stages; i++)
+            if (strcmp(*name, stages[i].name) == 0)
+                printf(",\"%s\":%g", *name, seconds_per_call(stages[i].run, &j, run_seconds));
+    puts("}");
+    mp_arena_free(j.arena);
+}
+
+int main(int argc, char **argv)
+{
+    (void)argc;
+    for_each_request(measure, argv + 1);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,207 @@
+"""Answers through the daemon's two doors, and from the client's cache.
+
+Round trips are measured with both ends on one core. Across cores, waking the other end takes
+several times as long as any of these servers.
+"""
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+import socket
+import struct
+import subprocess
+
+import cases
+from harness import ROOT, Row, at_most, benchmark, cpu_seconds, times_better, within
+from support import stubs
+from support.daemon import Daemon
+from support.waiting import wait_until
+
+FRAME_HEADER = struct.Struct("<III3sB")
+BATCH = 64
+
+
+def use_one_core():
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+
+@contextlib.contextmanager
+def running(*command):
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def saved(bench, name, data):
+    (bench.scratch / name).write_bytes(data)
+    return bench.scratch / name
+
+
+@dataclasses.dataclass
+class Exchange:
+    request: bytes  # a PlanRequest
+    answer: bytes  # a PlanResponse
+
+
+def frame(body):
+    return FRAME_HEADER.pack(len(body), 0, 0, b"MP\1", 0) + body
+
+
+def cached_exchanges(bench, daemon):
+    """A batch of requests that the daemon has now answered, from the shortest answer up."""
+    exchanges = []
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(daemon.socket)
+        for case in cases.draw(bench.random(), cases.SMALL_MESHES, BATCH):
+            fields = case.request()
+            fields["from_layout"], fields["to_layout"] = fields.pop("from"), fields.pop("to")
+            request = stubs.load().PlanRequest(**fields).SerializeToString()
+            connection.sendall(frame(request))
+            header = connection.recv(FRAME_HEADER.size, socket.MSG_WAITALL)
+            size, *_, code = FRAME_HEADER.unpack(header)
+            exchanges.append(Exchange(request, connection.recv(size, socket.MSG_WAITALL)))
+            assert code == 0, exchanges[-1].answer
+    return sorted(exchanges, key=lambda exchange: len(exchange.answer))
+
+
+def round_trips(bench, path, requests, replies, count):
+    file = saved(bench, "requests", b"".join(requests))
+    return bench.driver("socket", "ask", path, file, sum(map(len, replies)), count)
+
+
+def daemon_round_trips(bench, daemon, exchanges, count):
+    requests, replies = zip(*((frame(e.request), frame(e.answer)) for e in exchanges), strict=True)
+    return round_trips(bench, daemon.socket, requests, replies, count)
+
+
+def sizes(exchanges):
+    out, back = (
+        sum(map(len, side)) for side in zip(*map(dataclasses.astuple, exchanges), strict=True)
+    )
+    return f"{out // len(exchanges)} bytes out and {back // len(exchanges)} back"
+
+
+@benchmark
+def beside_echo(bench):
+    use_one_core()
+    count, path = bench.size(50_000, 300_000), bench.scratch / "echo"
+    with Daemon() as daemon:
+        typical = cached_exchanges(bench, daemon)[BATCH // 2]
+        ours = daemon_round_trips(bench, daemon, [typical], count)
+    request, reply = frame(typical.request), frame(typical.answer)
+    arguments = "echo", path, saved(bench, "request", request), len(reply), count
+    with running(bench.program("bench_socket"), *arguments) as echo:
+        echo.stdout.readline()
+        theirs = round_trips(bench, path, [request], [reply], count)
+    yield Row("socket, cached", "s", ours, theirs, "bare echo", within(1.5), note=sizes([typical]))
+
+
+def redis_bulk(data):
+    return b"$%d\r\n%s\r\n" % (len(data), data)
+
+
+@benchmark
+def beside_redis(bench):
+    use_one_core()
+    count, path = bench.size(5_000, 30_000), bench.scratch / "redis"
+    with Daemon() as daemon:
+        exchanges = cached_exchanges(bench, daemon)
+        ours = daemon_round_trips(bench, daemon, exchanges, count)
+    keys = [redis_bulk(hashlib.sha256(e.request).digest()) for e in exchanges]
+    values = [redis_bulk(e.answer) for e in exchanges]
+    sets = [b"*3\r\n$3\r\nSET\r\n" + k + v for k, v in zip(keys, values, strict=True)]
+    gets = [b"*2\r\n$3\r\nGET\r\n" + key for key in keys]
+    with running("redis-server", "--port", 0, "--unixsocket", path, "--save", ""):
+        with socket.socket(socket.AF_UNIX) as probe:
+            wait_until(lambda: probe.connect_ex(str(path)) == 0, "Redis")
+        round_trips(bench, path, sets, [b"+OK\r\n"] * BATCH, 1)
+        theirs = round_trips(bench, path, gets, values, count)
+    ours, theirs = ([BATCH / time for time in side] for side in (ours, theirs))
+    name, note = f"socket, cached, {BATCH} at a time", sizes(exchanges)
+    yield Row(name, "/s", ours, theirs, "Redis GET", times_better(2), note=note)
+
+
+def build_stock_grpc(bench):
+    source, build = ROOT / "tests/bench/peers/grpc", bench.build / "stock-grpc"
+    for arguments in (
+        ["-S", source, "-B", build, "-G", "Ninja", "-DCMAKE_BUILD_TYPE=Release"],
+        ["--build", build],
+    ):
+        subprocess.run(["cmake", *arguments], check=True, stdout=subprocess.DEVNULL)
+    return build / "stock_grpc"
+
+
+@benchmark
+def beside_grpc(bench):
+    stock, count = build_stock_grpc(bench), bench.size(50_000, 300_000)
+
+    def call_seconds(target, in_flight, count):
+        command = [stock, "ask", request, target, str(in_flight), str(count)]
+        return list(map(float, subprocess.check_output(command).split()))
+
+    def measure(process, target):
+        alone = call_seconds(target, 1, count // 10)[1:]  # the first one connects
+        before = cpu_seconds(process.pid)
+        call_seconds(target, BATCH, count)
+        return alone, count / (cpu_seconds(process.pid) - before)
+
+    with Daemon(grpc=True) as daemon:
+        typical = cached_exchanges(bench, daemon)[BATCH // 2]
+        request = saved(bench, "request", typical.request)
+        ours = measure(daemon.process, daemon.grpc)
+    with running(stock, "serve", saved(bench, "answer", typical.answer)) as server:
+        theirs = measure(server, f"127.0.0.1:{int(server.stdout.readline())}")
+    yield Row("gRPC, cached", "s", ours[0], theirs[0], "gRPC C++")
+    name = "gRPC, cached, per server CPU-second"
+    yield Row(name, "/s", ours[1], theirs[1], "gRPC C++", times_better(2))
+
+
+def client_seconds(bench, requests):
+    with Daemon() as daemon:
+        lines = bench.driver("client", daemon.socket, lines=requests)[1:]  # the first one connects
+    return {tier: [line[tier] for line in lines] for tier in lines[0]}
+
+
+@benchmark
+def client(bench):
+    use_one_core()
+    drawn = cases.draw(bench.random(), cases.SMALL_MESHES, bench.size(200, 1000))
+    times = client_seconds(bench, [case.request() for case in drawn])
+    yield Row("C client, planned by the daemon", "s", times["miss"])
+    yield Row("C client, cached in the daemon", "s", times["daemon_hit"])
+    yield Row("C client, cached in the client", "s", times["client_hit"], goal=at_most(100e-9))
+
+
+@benchmark
+def mesh_size(bench):
+    """The same moves within groups of up to 16, on a mesh with 2,048 times as many such groups."""
+    use_one_core()
+    rng = bench.random()
+    moves = cases.draw(rng, ["cp=2,tp=8"], bench.size(20, 100))
+
+    def measure(ranks, shuffled):
+        fields = {"mesh": f"dp={ranks // 16},cp=2,tp=8"}
+        fields |= {"ranks": rng.sample(range(ranks), ranks)} if shuffled else {}
+        return client_seconds(bench, [move.request(**fields) for move in moves])
+
+    for shuffled, order in enumerate(["default", "shuffled"]):
+        huge, small = (measure(ranks, shuffled) for ranks in (131_072, 64))
+        for tier in ("daemon", "client"):
+            name = f"cached in the {tier}, 131,072 {order} ranks"
+            times = huge[f"{tier}_hit"], small[f"{tier}_hit"]
+            yield Row(name, "s", *times, "on 64 ranks", within(1.1))
+
+
+@benchmark
+def memory(bench):
+    for doors, grpc in [("socket alone", False), ("with gRPC and metrics", True)]:
+        with Daemon(grpc=grpc, metrics=grpc) as daemon:
+            yield Row(f"idle daemon, {doors}", "B", daemon.memory_bytes(), goal=at_most(20 << 20))
+    drawn = set(cases.draw(bench.random(), cases.SMALL_MESHES, bench.size(5_000, 20_000)))
+    with Daemon() as daemon:
+        before = daemon.memory_bytes()
+        bench.batch([case.request() for case in drawn], "--server", daemon.server)
+        yield Row("daemon's growth per answer", "B", (daemon.memory_bytes() - before) / len(drawn))
