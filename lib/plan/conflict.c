@@ -43,7 +43,8 @@ static bool describe(conflict *c, mp_planner *planner, mp_digits from, mp_digits
         for (int side = 0; side < 2; side++) {
             c->shards[side].of[dim] = mp_digits_volume(on_dim[side]);
             if (on_dim[side].count &&
-                mp_digits_pieces(on_dim[side]) != c->blocks[dim] * c->shards[side].of[dim])
+                (on_dim[side].at->outer != c->blocks[dim] ||
+                 mp_digits_pieces(on_dim[side]) / c->blocks[dim] != c->shards[side].of[dim]))
                 return false;
         }
     }

@@ -214,6 +214,28 @@ void mp_digits_chunking(mp_digits on_dim, int32_t position, mp_chunking *out)
     }
 }
 
+static int64_t uneven_extent(mp_digits on_dim, int64_t extent, int32_t position)
+{
+    mp_chunking chunking;
+    mp_digits_chunking(on_dim, position, &chunking);
+    return mp_chunking_extent(&chunking, 0, extent);
+}
+
+/* The first chunk is the longest, but blocks after it can leave more to another: of 9 cut by
+ * (2 parts, 4 blocks, 3 parts), the first tile has 1 + 1 + 1 and the second part's 1 + 1 + 1 + 1.
+ */
+static int64_t longest_uneven_extent(mp_digits on_dim, int64_t extent)
+{
+    mp_radix tiles;
+    mp_digits_radix(on_dim, &tiles);
+    int32_t shards = mp_digits_volume(on_dim);
+    int32_t candidates = mp_digits_pieces(on_dim) == on_dim.at->outer * shards ? 1 : shards;
+    int64_t longest = 0;
+    for (int32_t i = 0; i < candidates; i++)
+        longest = mp_max(longest, uneven_extent(on_dim, extent, mp_radix_offset(&tiles, i)));
+    return longest;
+}
+
 static int64_t local_extent(mp_digits on_dim, int64_t extent, int32_t position, bool *even)
 {
     *even = on_dim.count == 0 || extent <= 0;
@@ -223,9 +245,8 @@ static int64_t local_extent(mp_digits on_dim, int64_t extent, int32_t position, 
     *even = extent % pieces == 0;
     if (*even)
         return extent / (pieces == shards ? pieces : shards);
-    mp_chunking chunking;
-    mp_digits_chunking(on_dim, position, &chunking);
-    return mp_chunking_extent(&chunking, 0, extent);
+    return position == MP_LARGEST ? longest_uneven_extent(on_dim, extent)
+                                  : uneven_extent(on_dim, extent, position);
 }
 
 /* Takes the digits of `dim` off the front of an arrangement that has none of an earlier one. */
@@ -250,7 +271,7 @@ int64_t mp_digits_largest_tile(mp_digits digits, const mp_shape *shape, uint32_t
     *uneven_dims = 0;
     for (int dim = 0; dim < shape->ndim; dim++) {
         bool even;
-        tile *= local_extent(take_dim(&digits, dim), shape->extent[dim], 0, &even);
+        tile *= local_extent(take_dim(&digits, dim), shape->extent[dim], MP_LARGEST, &even);
         *uneven_dims |= (uint32_t)!even << dim;
     }
     return tile;

@@ -92,8 +92,9 @@ int64_t mp_digits_pieces(mp_digits on_dim);
 bool mp_digits_blocked(mp_digits on_dim);
 void mp_digits_chunking(mp_digits on_dim, int32_t position, mp_chunking *out);
 
+enum { MP_LARGEST = -1 }; /* in place of a position: one with the largest tile */
 void mp_digits_local_shape(mp_digits digits, const mp_shape *shape, int32_t position, int64_t *out);
-/* The elements of position 0, which holds the most, and the mask of unevenly cut dimensions. */
+/* The elements of the largest tile, and the mask of unevenly cut dimensions. */
 int64_t mp_digits_largest_tile(mp_digits digits, const mp_shape *shape, uint32_t *uneven_dims);
 
 #endif

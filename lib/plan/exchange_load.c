@@ -44,7 +44,7 @@ static bool within_block_limit(const meter *m)
             cells, mp_max(most_spans(mp_digits_on_dim(side[MP_FROM].digits, dim), extent),
                           most_spans(mp_digits_on_dim(side[MP_TO].digits, dim), extent)));
     }
-    m->planner->work += mp_min(cells, MP_MAX_EXCHANGE_BLOCKS) * 2;
+    m->planner->work += mp_min(cells, MP_MAX_EXCHANGE_BLOCKS) * 6;
     return cells <= MP_MAX_EXCHANGE_BLOCKS;
 }
 
@@ -231,7 +231,9 @@ static void sum_up(const meter *m, bool by_link, mp_exchange_load *out)
     out->neediest = busiest[MP_TO];
     out->busiest = mp_max(busiest[MP_FROM], busiest[MP_TO]);
     if (by_link)
-        out->time_ns = mp_link_time(m->planner, MP_STEP_EXCHANGE, intra, inter, 1, 1);
+        out->time_ns =
+            mp_link_time(&m->planner->problem->options.topology, m->planner->problem->item_bytes,
+                         MP_STEP_EXCHANGE, intra, inter, 1, 1);
 }
 
 static bool measure(meter *m, bool by_link, mp_exchange_load *out)

@@ -100,7 +100,7 @@ int64_t mp_uneven_load(const mp_leg *leg, const mp_shape *shape, int64_t *work)
     s.ndim = shape->ndim;
     s.load = s.leaves = 0;
     mp_leg_dims(leg, &s.split, &s.concatenated);
-    mp_digits_local_shape(leg->before, shape, 0, s.piece);
+    mp_digits_local_shape(leg->before, shape, MP_LARGEST, s.piece);
     for (int dim = 0; dim < shape->ndim; dim++) {
         if (!((s.split | s.concatenated) >> dim & 1))
             continue;

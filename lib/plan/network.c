@@ -43,9 +43,9 @@ int32_t mp_digit_local_size(const mp_planner *planner, const mp_digit *digit)
     return reach % digit->stride ? 1 : (int32_t)mp_gcd(digit->size, reach / digit->stride);
 }
 
-static int64_t transfer_ns(const mp_planner *planner, const mp_link *link, int64_t elements)
+static int64_t transfer_ns(const mp_link *link, int64_t elements, int item_bytes)
 {
-    mp_wide scaled = (mp_wide)elements * (uint64_t)(1000 * planner->problem->item_bytes);
+    mp_wide scaled = (mp_wide)elements * (uint64_t)(1000 * item_bytes);
     return mp_saturate(scaled / (uint64_t)link->bytes_per_us);
 }
 
@@ -54,10 +54,9 @@ static int64_t hops_among(int32_t peers)
     return peers > 2 ? 32 - __builtin_clz((uint32_t)peers - 1) : 1;
 }
 
-int64_t mp_link_time(const mp_planner *planner, mp_step_op op, int64_t intra_load,
+int64_t mp_link_time(const mp_topology *topology, int item_bytes, mp_step_op op, int64_t intra_load,
                      int64_t inter_load, int32_t members, int32_t local_members)
 {
-    const mp_topology *topology = &planner->problem->options.topology;
     if (!intra_load && !inter_load)
         return 0;
     int64_t intra = intra_load ? topology->intra.latency_ns : 0;
@@ -68,20 +67,34 @@ int64_t mp_link_time(const mp_planner *planner, mp_step_op op, int64_t intra_loa
             (intra * hops_among(local_members) + inter * hops_among(members / local_members)) *
             (op == MP_STEP_ALL_REDUCE ? 2 : 1);
     return mp_saturating_add(topology->base_latency_ns + latency,
-                             mp_max(transfer_ns(planner, &topology->intra, intra_load),
-                                    transfer_ns(planner, &topology->inter, inter_load)));
+                             mp_max(transfer_ns(&topology->intra, intra_load, item_bytes),
+                                    transfer_ns(&topology->inter, inter_load, item_bytes)));
 }
 
-int64_t mp_step_time(const mp_planner *planner, mp_step_op op, int64_t load, mp_digits group)
+static int64_t group_time(const mp_topology *topology, int item_bytes, mp_step_op op, int64_t load,
+                          int32_t members, int32_t local)
 {
-    int32_t members = mp_digits_volume(group), local = 1;
-    for (int i = 0; i < group.count; i++)
-        local *= mp_digit_local_size(planner, &group.at[i]);
     /* A direct send that may leave the node is taken to. */
     int64_t intra = local == members ? load : 0;
     if (local < members && op != MP_STEP_PERMUTE && op != MP_STEP_EXCHANGE)
         intra = (int64_t)((mp_wide)load * (uint32_t)(local - 1) / (uint32_t)(members - 1));
-    return mp_link_time(planner, op, intra, load - intra, members, local);
+    return mp_link_time(topology, item_bytes, op, intra, load - intra, members, local);
+}
+
+int64_t mp_step_time(const mp_planner *planner, mp_step_op op, int64_t load, mp_digits group)
+{
+    int32_t local = 1;
+    for (int i = 0; i < group.count; i++)
+        local *= mp_digit_local_size(planner, &group.at[i]);
+    return group_time(&planner->problem->options.topology, planner->problem->item_bytes, op, load,
+                      mp_digits_volume(group), local);
+}
+
+int64_t mp_topology_collective_ns(const mp_topology *topology, mp_step_op op, int32_t ranks,
+                                  int32_t nodes, int64_t bytes)
+{
+    int64_t in = op == MP_STEP_ALL_GATHER ? bytes / ranks : bytes;
+    return group_time(topology, 1, op, mp_even_load(op, in, bytes, ranks), ranks, ranks / nodes);
 }
 
 int64_t mp_least_time(const mp_planner *planner, int64_t traffic, int rounds)
@@ -89,6 +102,6 @@ int64_t mp_least_time(const mp_planner *planner, int64_t traffic, int rounds)
     const mp_topology *topology = &planner->problem->options.topology;
     mp_link both = {topology->intra.bytes_per_us + topology->inter.bytes_per_us,
                     mp_min(topology->intra.latency_ns, topology->inter.latency_ns)};
-    return mp_saturating_add(transfer_ns(planner, &both, traffic),
+    return mp_saturating_add(transfer_ns(&both, traffic, planner->problem->item_bytes),
                              rounds * (topology->base_latency_ns + both.latency_ns));
 }

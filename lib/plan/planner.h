@@ -119,7 +119,7 @@ bool mp_find_local_sizes(const mp_topology *topology, const mp_mesh *mesh, int32
 /* How many of the digit's values stay inside a node. */
 int32_t mp_digit_local_size(const mp_planner *planner, const mp_digit *digit);
 /* The estimated time of a step that loads the busiest links so, in groups of `members`. */
-int64_t mp_link_time(const mp_planner *planner, mp_step_op op, int64_t intra_load,
+int64_t mp_link_time(const mp_topology *topology, int item_bytes, mp_step_op op, int64_t intra_load,
                      int64_t inter_load, int32_t members, int32_t local_members);
 /* The same for a load spread evenly over the group. */
 int64_t mp_step_time(const mp_planner *planner, mp_step_op op, int64_t load, mp_digits group);

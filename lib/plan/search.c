@@ -8,6 +8,8 @@ enum {
     /* In moves of some 30 ns; afterwards the search finishes greedily. */
     TRAFFIC_BUDGET = 90000,
     TIME_BUDGET = 15000,
+    UNEVEN_BUDGET = 20000,
+    TIE_BUDGET = 1000, /* when a plan at the floor is in hand */
     FINISH_WORK = 150,
     GREEDY_STARTS = 4,
     FIRST_CAPACITY = 128,
@@ -236,6 +238,16 @@ static void finish_greedily(search *s, int32_t index)
     }
 }
 
+static int64_t budget_for(const mp_planner *planner, mp_objective objective)
+{
+    const mp_route *best = planner->best[objective];
+    if (objective == MP_LEAST_TIME)
+        return TIME_BUDGET;
+    if (best && best->score.traffic == planner->floor)
+        return TIE_BUDGET;
+    return planner->even && !planner->needs_exchange ? TRAFFIC_BUDGET : UNEVEN_BUDGET;
+}
+
 void mp_search(mp_planner *planner, mp_objective objective)
 {
     search s;
@@ -249,8 +261,7 @@ void mp_search(mp_planner *planner, mp_objective objective)
     if (root.key >= s.bound || add_node(&s, &root) < 0)
         return;
 
-    int64_t work_limit =
-        planner->work + (objective == MP_LEAST_TIME ? TIME_BUDGET : TRAFFIC_BUDGET);
+    int64_t work_limit = planner->work + budget_for(planner, objective);
     int32_t index = 0;
     for (; index >= 0 && planner->work < work_limit; index = dequeue(&s)) {
         s.current = index;

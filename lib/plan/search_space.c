@@ -82,11 +82,13 @@ static void enter(mp_space *space, mp_state state)
  *
  * The neediest rank lacks the target tile D, or D(1 - 1/U) if the piles are nested with the
  * target's. Under `classic`, growing from the least tile m to D costs D - m, on top of the detours.
- * Reducing over R ranks costs m(R - 1) on top of either. */
+ * Reducing over R ranks costs m(R - 1) on top of either. Uneven tiles can beat these
+ * bounds by their rounding, which is not worth a search. */
 static void look_ahead(const mp_space *space, uint32_t pending, mp_move *move)
 {
     const mp_planner *planner = space->planner;
-    int64_t tile = space->other_extents, detours = 0, target = space->mean_target;
+    int64_t tile = space->other_extents, detours = 0,
+            target = planner->needs_exchange ? 0 : planner->target_tile;
     int32_t surplus = 1;
     int distance = 0, detour_count = 0;
     bool conflict = false, even = true;
@@ -415,13 +417,13 @@ void mp_space_init(mp_space *space, mp_planner *planner, mp_objective objective,
     space->axes = planner->free_axes;
     uint32_t piled = choose_piles(space, source, target);
 
-    int64_t local[MP_MAX_DIMS], volume = 1, ranks = 1, target_tiles = 1;
-    mp_digits_local_shape(source, &planner->shape, 0, local);
+    int64_t local[MP_MAX_DIMS], volume = 1, ranks = 1;
+    mp_digits_local_shape(source, &planner->shape, MP_LARGEST, local);
     space->other_extents = 1;
     for (int dim = 0; dim < planner->shape.ndim; dim++) {
         if (piled >> dim & 1) {
             volume *= planner->shape.extent[dim];
-            target_tiles *= mp_digits_volume(mp_digits_on_dim(target, dim));
+
         } else {
             space->other_extents *= local[dim];
             space->axes &= ~mp_digits_axes(mp_digits_on_dim(source, dim));
@@ -431,7 +433,7 @@ void mp_space_init(mp_space *space, mp_planner *planner, mp_objective objective,
     for (uint32_t axes = space->axes; axes; axes &= axes - 1)
         ranks *= planner->mesh->size[__builtin_ctz(axes)];
     space->least_tile = volume / ranks;
-    space->mean_target = planner->needs_exchange ? 0 : volume / target_tiles;
+
     for (int axis = 0; axis < planner->mesh->axis_count; axis++)
         space->detour[axis] =
             space->least_tile - mp_ceil_div(space->least_tile, planner->mesh->size[axis]);

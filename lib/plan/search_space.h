@@ -47,8 +47,8 @@ typedef struct mp_space {
     uint8_t goal[MP_MAX_AXES]; /* what each axis rests on at the target */
     uint64_t wanted_places;
     int64_t goal_blocks[MP_MAX_AXES], start_blocks[MP_MAX_AXES];
-    int64_t other_extents;           /* the product of the local extents without a pile */
-    int64_t least_tile, mean_target; /* with every axis in use; of the target's tiles */
+    int64_t other_extents; /* the product of the local extents without a pile */
+    int64_t least_tile;    /* with every axis in use */
     int64_t detour[MP_MAX_AXES];
 
     /* The state being left. */
