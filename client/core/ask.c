@@ -27,21 +27,38 @@ static void plan_in_process(mp_lane *lane, mp_miss *miss)
                                          &miss->answer, &query->error);
 }
 
+/* Plans in process what the daemon has left, and counts the miss. */
+static void settle(mp_client *client, mp_lane *lane, mp_miss *miss)
+{
+    bool may_fall_back = client->mode == MP_CLIENT_AUTO;
+    if (client->mode == MP_CLIENT_IN_PROCESS || (may_fall_back && miss->fallback)) {
+        plan_in_process(lane, miss);
+    } else if (may_fall_back && miss->query->error.status == MP_EINVAL) {
+        /* The fault may lie in the message alone, such as a field that an older daemon lacks. */
+        mp_error refusal = miss->query->error;
+        plan_in_process(lane, miss);
+        if (miss->answer) {
+            miss->fallback = MP_FALLBACK_VERSION;
+            mp_remote_note_fallback(client, &refusal);
+        }
+    }
+    if (client->mode == MP_CLIENT_IN_PROCESS) {
+        client->in_process_answers++;
+    } else if (!miss->fallback) {
+        client->daemon_answers++;
+    } else if (may_fall_back) {
+        client->in_process_answers++;
+        client->fallbacks[miss->fallback]++;
+    }
+}
+
 static void answer_pending(pending *batch)
 {
     mp_client *client = batch->client;
     if (client->mode != MP_CLIENT_IN_PROCESS)
         mp_remote_ask(client, batch->lane, batch->misses, batch->count);
     for (mp_miss *miss = batch->misses; miss < batch->misses + batch->count; miss++) {
-        bool falls_back = client->mode == MP_CLIENT_AUTO && miss->fallback;
-        if (falls_back)
-            client->fallbacks[miss->fallback]++;
-        if (falls_back || client->mode == MP_CLIENT_IN_PROCESS) {
-            client->in_process_answers++;
-            plan_in_process(batch->lane, miss);
-        } else if (!miss->fallback) {
-            client->daemon_answers++;
-        }
+        settle(client, batch->lane, miss);
         if (!miss->answer)
             continue;
         if (is_cached(client, miss->query))

@@ -150,12 +150,19 @@ static mp_fallback resting(mp_client *client)
     return reason;
 }
 
+void mp_remote_note_fallback(mp_client *client, const mp_error *reason)
+{
+    pthread_mutex_lock(&client->lock);
+    client->last_fallback = *reason;
+    pthread_mutex_unlock(&client->lock);
+}
+
 /* An overloaded daemon refuses at once, and perhaps only that request, so it gets no rest. */
 static void note_outcome(mp_client *client, const mp_miss *miss, int timeout_ms)
 {
-    pthread_mutex_lock(&client->lock);
     if (miss->fallback)
-        client->last_fallback = miss->query->error;
+        mp_remote_note_fallback(client, &miss->query->error);
+    pthread_mutex_lock(&client->lock);
     client->resting = miss->fallback == MP_FALLBACK_OVERLOADED ? MP_FALLBACK_NONE : miss->fallback;
     if (client->resting) {
         int64_t doubled_ms = client->pause_ms ? 2 * client->pause_ms : FIRST_PAUSE_MS;

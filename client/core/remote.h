@@ -16,4 +16,7 @@ typedef struct mp_miss {
  * lane's arena. */
 void mp_remote_ask(mp_client *client, mp_lane *lane, mp_miss *misses, size_t count);
 
+/* Keeps the reason for mp_client_last_fallback. */
+void mp_remote_note_fallback(mp_client *client, const mp_error *reason);
+
 #endif

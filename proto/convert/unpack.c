@@ -55,8 +55,13 @@ mp_status mp_unpack(mp_arena *arena, const ProtobufCMessageDescriptor *descripto
                    descriptor->short_name);
 }
 
-static mp_status check_utf8(const char *text, size_t length, mp_error *err)
+mp_status mp_utf8_check(const char *text, size_t length, mp_error *err)
 {
+    unsigned char all_bits = 0;
+    for (size_t i = 0; i < length; i++)
+        all_bits |= (unsigned char)text[i];
+    if (all_bits <= INT8_MAX)
+        return MP_OK;
     /* Converting to UTF-16 also refuses what lies beyond Unicode. */
     iconv_t converter = iconv_open("UTF-16LE", "UTF-8");
     if ((intptr_t)converter == -1)
@@ -75,15 +80,12 @@ mp_status mp_unpacked_text_check(const char *text, mp_error *err)
 {
     if (text == protobuf_c_empty_string)
         return MP_OK;
-    size_t length = 0;
-    unsigned char all_bits = 0;
-    for (; text[length]; length++)
-        all_bits |= (unsigned char)text[length];
+    size_t length = strlen(text);
     uint64_t allocated;
     memcpy(&allocated, text - sizeof allocated, sizeof allocated);
     if (length + 1 != allocated)
         return mp_fail(err, MP_EINVAL, ": a NUL at byte %zu", length);
-    return all_bits > INT8_MAX ? check_utf8(text, length, err) : MP_OK;
+    return mp_utf8_check(text, length, err);
 }
 
 mp_status mp_unpacked_fields_check(const ProtobufCMessage *message, mp_error *err)

@@ -11,9 +11,12 @@
 mp_status mp_unpack(mp_arena *arena, const ProtobufCMessageDescriptor *descriptor, mp_bytes bytes,
                     const ProtobufCMessage **out, mp_error *err);
 
-/* These take parts of such a message. Their errors start with ": ", to follow a field's name. */
+/* The errors of the rest start with ": ", to follow a field's name. */
 
-/* Fails if the string held a NUL, where protobuf-c would cut it short, or is not UTF-8. */
+mp_status mp_utf8_check(const char *text, size_t length, mp_error *err);
+
+/* Fails if a string of such a message held a NUL, where protobuf-c would cut it short, or is not
+ * UTF-8. */
 mp_status mp_unpacked_text_check(const char *text, mp_error *err);
 /* Fails for a field that the schema lacks: ignoring an option could give a wrong plan. */
 mp_status mp_unpacked_fields_check(const ProtobufCMessage *message, mp_error *err);

@@ -2,7 +2,20 @@
 #include "convert/mappings.h"
 #include "service/job.h"
 
-enum { CLOSED_FORM_US = 5, SEARCH_US = 1000 };
+/* A search's median time grows about fourfold with each mesh axis, up to its budget, and a topology
+ * has the effect of two more. It is 1 ms on five axes with a topology. */
+static int64_t effort_us(const mp_problem *problem)
+{
+    enum { CLOSED_FORM_US = 5, FREE_AXES = 2, TOPOLOGY_AXES = 2, MOST_AXES = 8 };
+    if (mp_plan_is_quick(problem))
+        return CLOSED_FORM_US;
+    int axes = problem->src.mesh.axis_count +
+               (mp_topology_given(&problem->options.topology) ? TOPOLOGY_AXES : 0);
+    int64_t search_us = 1;
+    for (int axis = FREE_AXES; axis < axes && axis < MOST_AXES; axis++)
+        search_us *= 4;
+    return MP_QUICK_US + search_us;
+}
 
 static mp_status prepare(mp_job *job, mp_error *err)
 {
@@ -14,7 +27,7 @@ static mp_status prepare(mp_job *job, mp_error *err)
     MP_TRY(mp_problem_parse(job->request, &parsed->problem, err));
     job->problem = &parsed->problem;
     job->key = (mp_key){MP_METHOD_PLAN, {parsed->key, mp_problem_key(job->problem, parsed->key)}};
-    job->effort_us = mp_plan_is_quick(job->problem) ? CLOSED_FORM_US : SEARCH_US;
+    job->effort_us = effort_us(job->problem);
     return MP_OK;
 }
 
