@@ -16,8 +16,8 @@ static mp_status add(sample_list *list, sample one, mp_error *err)
     if (one.nodes < 1 || one.ranks % one.nodes)
         return mp_fail(err, MP_EINVAL, "nodes: %d do not share %d ranks evenly", one.nodes,
                        one.ranks);
-    if (one.bytes < 0 || one.bytes > INT64_C(1) << 44)
-        return mp_fail(err, MP_EINVAL, "bytes: expected 0 to 16 TiB");
+    if (one.bytes < 1 || one.bytes > INT64_C(1) << 40)
+        return mp_fail(err, MP_EINVAL, "bytes: expected 1 byte to 1 TiB");
     if (!(one.time_ns >= 1 && one.time_ns < 1e15))
         return mp_fail(err, MP_EINVAL, "time_ns: %g is out of range", one.time_ns);
     if (list->count == MAX_SAMPLES)

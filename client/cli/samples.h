@@ -4,7 +4,7 @@
 
 #include "meshplan/view.h"
 
-enum { MAX_SAMPLES = 1 << 14 };
+enum { MAX_SAMPLES = 4096 };
 
 typedef struct sample {
     mp_step_op op;

@@ -1,0 +1,95 @@
+"""`meshplan calibrate` finds the figures of a network that is made up here."""
+
+import json
+import math
+import random
+
+import pytest
+
+INTRA, INTER, BASE_NS = (24_000, 9_000), (3_000, 60_000), 30_000
+SIZES = [4**power for power in range(5, 15)]
+
+
+def time_ns(op, ranks, nodes, size):
+    """For a group inside one node, or with one rank on each."""
+    bytes_per_us, latency_ns = INTER if nodes > 1 else INTRA
+    passes = 2 if op == "all_reduce" else 1
+    moving_ns = size * (ranks - 1) / ranks / bytes_per_us * 1000
+    return BASE_NS + passes * (math.log2(ranks) * latency_ns + moving_ns)
+
+
+def samples(groups, noise=0.0):
+    draw = random.Random(7)
+    return [
+        {"op": op, "ranks": ranks, "nodes": nodes, "bytes": size}
+        | {"time_ns": time_ns(op, ranks, nodes, size) * (1 + draw.uniform(-noise, noise))}
+        for op in ("all_gather", "all_reduce", "all_to_all", "reduce_scatter")
+        for ranks, nodes in groups
+        for size in SIZES
+    ]
+
+
+def nccl_tests(op, ranks, nodes, named=True):
+    lines = [f"# Collective test starting: {op}_perf"] if named else []
+    lines += ["# nThread 1 nGpus 1 minBytes 8 maxBytes 268435456 step: 4(factor)", "# Using devices"]
+    for rank in range(ranks):
+        lines += [f"#  Rank {rank:2} Group  0 Pid 7 on host{rank * nodes // ranks} device  0 [0x07]"]
+    lines += [
+        "host0:7:7 [0] NCCL INFO Using network IB",
+        "#   size  count  type  redop  root  time  algbw  busbw #wrong  time  algbw  busbw #wrong",
+        "#    (B)  (elements)  (us)  (GB/s)  (GB/s)  (us)  (GB/s)  (GB/s)",
+    ]
+    for size in (0, *SIZES):
+        us = time_ns(op, ranks, nodes, size) / 1000
+        lines += [f"{size:12} {size // 4:9} float none -1 {us:.2f} 1.00 1.00 0 9.99 1.00 1.00 N/A"]
+    return "\n".join([*lines, "# Avg bus bandwidth    : 1.0", ""])
+
+
+def assert_found(text, tolerance):
+    topology = json.loads(text)
+    found = [*topology["intra"].values(), *topology["inter"].values(), topology["base_latency_ns"]]
+    assert found == pytest.approx([*INTRA, *INTER, BASE_NS], rel=tolerance)
+    assert topology["ranks_per_node"] == 8
+
+
+def test_noisy_samples_give_the_figures_and_plans_take_them(cli):
+    measured = {"version": 1, "samples": samples([(2, 1), (8, 1), (4, 4)], noise=0.05)}
+    text = cli("calibrate", cli.write("samples.json", measured))
+    assert_found(text, 0.05)
+    gather = "plan --mesh x=8 --shape 8,65536 --dtype u8 --from x,None --to None,None".split()
+    cost = cli.json(*gather, "--steps=classic", "--topology", "-", stdin=text)["cost"]
+    assert cost["time_ns"] == pytest.approx(time_ns("all_gather", 8, 1, 8 * 65536), rel=0.05)
+
+
+def test_nccl_tests_output_however_it_was_saved(cli, saved_as):
+    runs = nccl_tests("all_gather", 2, 1) + nccl_tests("alltoall", 8, 1)
+    unnamed = nccl_tests("all_reduce", 4, 4, named=False)
+    files = cli.write("node.txt", saved_as(runs)), cli.write("all_reduce.log", saved_as(unnamed))
+    assert_found(cli("calibrate", *files), 0.02)
+
+
+def test_a_link_without_samples_is_left_out(cli):
+    file = cli.write("samples.json", {"version": 1, "samples": samples([(2, 1)])})
+    topology = json.loads(cli("calibrate", file, "--ranks-per-node", 4))
+    assert (topology["ranks_per_node"], "inter" in topology) == (4, False)
+
+
+ONE = {"op": "all_gather", "ranks": 2, "nodes": 1, "bytes": 8, "time_ns": 9}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (nccl_tests("all_gather", 2, 1, named=False).encode(), "which collective"),
+        (nccl_tests("broadcast", 2, 1).encode(), "which collective"),
+        (nccl_tests("all_gather", 1, 1).encode(), "ranks: expected 2"),
+        ({"version": 1, "samples": []}, "no measurements"),
+        ({"version": 1, "samples": [ONE, ONE]}, "one size"),
+        ({"version": 1, "samples": [ONE | {"time_ns": 0}]}, "samples[0]: time_ns"),
+        ({"version": 1, "samples": [ONE | {"nodes": 3}]}, "samples[0]: nodes"),
+        ({"version": 1, "samples": [ONE | {"op": "slice"}]}, "slice is no collective"),
+        ({"version": 2, "samples": [ONE]}, "reads version 1"),
+    ],
+)
+def test_samples_that_cannot_be_fitted_are_refused(cli, content, cause):
+    assert cause in cli.refusal("calibrate", cli.write("run", content))
