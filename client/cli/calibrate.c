@@ -1,8 +1,8 @@
 /* `meshplan calibrate`. Each sample becomes the move that its collective makes, and the figures are
  * those under which the planner's own estimates come nearest to the measured times. */
 #include "command.h"
-#include "json/plan.h"
 #include "samples.h"
+#include "json/plan.h"
 
 #include <float.h>
 
@@ -115,7 +115,8 @@ static void search(fitting *fit)
         for (int sweep = 0; moved && sweep < SWEEPS; sweep++) {
             moved = false;
             for (int i = 0; i < (stage < HALVINGS ? TOGETHER : ALL); i++)
-                moved |= descend(fit, directions[i], factor) || descend(fit, directions[i], 1 / factor);
+                moved |=
+                    descend(fit, directions[i], factor) || descend(fit, directions[i], 1 / factor);
         }
     }
 }
@@ -139,11 +140,11 @@ static mp_status fit_figures(fitting *fit, mp_topology *out)
         MP_TRY(move_of(&fit->samples.items[i], &fit->moves[i], fit->err));
     const mp_topology *preset = &fit->moves[0].options.topology;
     fit->best.misfit = DBL_MAX;
-    consider(fit, (figures){.value = {(double)preset->intra.bytes_per_us,
-                                      (double)preset->inter.bytes_per_us,
-                                      (double)preset->intra.latency_ns,
-                                      (double)preset->inter.latency_ns,
-                                      (double)preset->base_latency_ns}});
+    consider(
+        fit,
+        (figures){.value = {(double)preset->intra.bytes_per_us, (double)preset->inter.bytes_per_us,
+                            (double)preset->intra.latency_ns, (double)preset->inter.latency_ns,
+                            (double)preset->base_latency_ns}});
     search(fit);
     MP_TRY(fit->status);
     report(fit);

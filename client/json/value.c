@@ -1,5 +1,7 @@
 #include "json/value.h"
 
+#include "convert/unpack.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -71,8 +73,19 @@ static int on_number(void *b, const char *digits, size_t bytes)
     return push(b, (mp_json){.kind = MP_JSON_INTEGER, .integer = integer});
 }
 
+/* yajl lets overlong forms and lone surrogates through, and an echo of them would not be JSON. */
+static bool is_utf8(builder *b, const unsigned char *text, size_t bytes)
+{
+    mp_status status = mp_utf8_check((const char *)text, bytes, b->err);
+    if (status != MP_OK)
+        b->status = mp_error_prefix(b->err, status, "%.80s", b->key ? b->key : "a string");
+    return status == MP_OK;
+}
+
 static int on_string(void *b, const unsigned char *text, size_t bytes)
 {
+    if (!is_utf8(b, text, bytes))
+        return false;
     const char *copy = keep(b, text, bytes);
     return push(b, (mp_json){.kind = MP_JSON_STRING, .count = (uint32_t)bytes, .text = copy});
 }
@@ -80,6 +93,8 @@ static int on_string(void *b, const unsigned char *text, size_t bytes)
 static int on_key(void *context, const unsigned char *text, size_t bytes)
 {
     builder *b = context;
+    if (!is_utf8(b, text, bytes))
+        return false;
     b->key = keep(b, text, bytes);
     if (strlen(b->key) != bytes)
         b->status = mp_fail(b->err, MP_EINVAL, "the key \"%s\" goes on past a NUL", b->key);

@@ -133,7 +133,7 @@ def test_it_answers_each_line_before_the_next_is_sent(cli, daemon, through_daemo
 
 
 def test_ids_come_back_whatever_they_are(cli):
-    ids = ["é\n\"\\\0😀", "", -3, 2**80, 1.5, None, False, [1, [2]], {"job": {"rank": 3}}]
+    ids = ['é\n"\\\0😀', "", -3, 2**80, 1.5, None, False, [1, [2]], {"job": {"rank": 3}}]
     good = [GATHER | {"id": id_} for id_ in ids]
     bad = [{"id": id_, "mesh": 7} for id_ in ids]
     cut = [json.dumps({"id": id_} | GATHER).encode()[:-32] for id_ in ids]

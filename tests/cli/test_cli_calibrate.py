@@ -31,9 +31,14 @@ def samples(groups, noise=0.0):
 
 def nccl_tests(op, ranks, nodes, named=True):
     lines = [f"# Collective test starting: {op}_perf"] if named else []
-    lines += ["# nThread 1 nGpus 1 minBytes 8 maxBytes 268435456 step: 4(factor)", "# Using devices"]
+    lines += [
+        "# nThread 1 nGpus 1 minBytes 8 maxBytes 268435456 step: 4(factor)",
+        "# Using devices",
+    ]
     for rank in range(ranks):
-        lines += [f"#  Rank {rank:2} Group  0 Pid 7 on host{rank * nodes // ranks} device  0 [0x07]"]
+        lines += [
+            f"#  Rank {rank:2} Group  0 Pid 7 on host{rank * nodes // ranks} device  0 [0x07]"
+        ]
     lines += [
         "host0:7:7 [0] NCCL INFO Using network IB",
         "#   size  count  type  redop  root  time  algbw  busbw #wrong  time  algbw  busbw #wrong",
@@ -56,7 +61,19 @@ def test_noisy_samples_give_the_figures_and_plans_take_them(cli):
     measured = {"version": 1, "samples": samples([(2, 1), (8, 1), (4, 4)], noise=0.05)}
     text = cli("calibrate", cli.write("samples.json", measured))
     assert_found(text, 0.05)
-    gather = "plan --mesh x=8 --shape 8,65536 --dtype u8 --from x,None --to None,None".split()
+    gather = [
+        "plan",
+        "--mesh",
+        "x=8",
+        "--shape",
+        "8,65536",
+        "--dtype",
+        "u8",
+        "--from",
+        "x,None",
+        "--to",
+        "None,None",
+    ]
     cost = cli.json(*gather, "--steps=classic", "--topology", "-", stdin=text)["cost"]
     assert cost["time_ns"] == pytest.approx(time_ns("all_gather", 8, 1, 8 * 65536), rel=0.05)
 

@@ -34,9 +34,16 @@ def test_flags_mean_what_the_keys_of_batch_mean(cli):
         --intra-bandwidth 20.6 --intra-latency 3.4 --inter-bandwidth 5 --inter-latency 20
         --base-latency 0.5"""
     request = {
-        **{"mesh": "a=2,b=2", "ranks": [4, 5, 0, 1], "shape": [64, 64], "dtype": "bf16"},
-        **{"from": "a,b", "to": "b,a", "steps": "collective", "all_to_all": False},
-        **{"rank": 5, "boxes": True},
+        "mesh": "a=2,b=2",
+        "ranks": [4, 5, 0, 1],
+        "shape": [64, 64],
+        "dtype": "bf16",
+        "from": "a,b",
+        "to": "b,a",
+        "steps": "collective",
+        "all_to_all": False,
+        "rank": 5,
+        "boxes": True,
         "topology": {
             "ranks_per_node": 4,
             "intra": {"bytes_per_us": 20600, "latency_ns": 3400},

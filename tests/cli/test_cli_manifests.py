@@ -19,7 +19,9 @@ MODEL = {
 
 def safetensors(names):
     """A file cut off where its weights would start."""
-    header = {n: {"dtype": MODEL[n][0], "shape": MODEL[n][1], "data_offsets": [0, 0]} for n in names}
+    header = {
+        n: {"dtype": MODEL[n][0], "shape": MODEL[n][1], "data_offsets": [0, 0]} for n in names
+    }
     text = json.dumps(header | {"__metadata__": {"format": "pt"}}).encode() + b"   "
     return struct.pack("<Q", len(text)) + text
 
@@ -122,7 +124,9 @@ def test_caps_take_units(cli):
 
 def test_a_door_changes_nothing(cli, door):
     for flags in ([], ["--json"], ["--json", "--rank", 2]):
-        assert cli("--server", door, "transfer", MANIFEST, *flags) == cli("transfer", MANIFEST, *flags)
+        assert cli("--server", door, "transfer", MANIFEST, *flags) == cli(
+            "transfer", MANIFEST, *flags
+        )
 
 
 def test_candidates_are_ranked(cli):

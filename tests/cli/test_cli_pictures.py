@@ -71,19 +71,27 @@ def test_a_picture_has_tiles_to_scale_with_their_ranks_inside(cli):
         ([960, 4800], "b,None", "None,(a,b)"),
     ],
 )
-def test_a_plan_is_drawn_from_the_source_tiles_to_the_target_tiles(cli, steps, shape, source, target):
+def test_a_plan_is_drawn_from_the_source_tiles_to_the_target_tiles(
+    cli, steps, shape, source, target
+):
     request = {"mesh": "a=2,b=3", "shape": shape}
     file = cli.write("plan.json", request | {"from": source, "to": target, "steps": steps})
     picture = ElementTree.fromstring(cli("show", file, "--svg"))
     squares = [pair for pair in itertools.pairwise(picture) if pair[0].tag == SVG + "g"]
     assert len(squares) == 6 * (1 + len(cli.json("plan", file)["steps"]))
 
-    tiles = cli.batch([request | {"layout": x, "rank": r} for x in (source, target) for r in range(6)])
+    tiles = cli.batch(
+        [request | {"layout": x, "rank": r} for x in (source, target) for r in range(6)]
+    )
     for (held, frame), tile in zip(squares[:6] + squares[-6:], tiles, strict=True):
         left, top, side, _ = box(frame)
         drawn = set()
         for x, y, width, height in map(box, held):
-            drawn |= set(itertools.product(range(y - top, y - top + height), range(x - left, x - left + width)))
+            drawn |= set(
+                itertools.product(
+                    range(y - top, y - top + height), range(x - left, x - left + width)
+                )
+            )
         pixels = [
             [pixel for a, b in spans for pixel in range(a * side // extent, b * side // extent)]
             for spans, extent in zip(tile["spans"], shape, strict=True)
