@@ -83,7 +83,11 @@ static void add_cuts(mp_phrase *phrase, const char *verb, const char *prepositio
 {
     for (size_t i = 0; i < cuts.count; i++) {
         const mp_cut *cut = &cuts.cut[i];
-        mp_phrase_add(phrase, "%s dim %d %s %d", i ? "," : verb, cut->dim, preposition, cut->parts);
+        if (i && cut[-1].dim == cut->dim && cut[-1].blocks == 1 && cut->blocks == 1)
+            mp_phrase_add(phrase, "x%d", cut->parts);
+        else
+            mp_phrase_add(phrase, "%s dim %d %s %d", i ? "," : verb, cut->dim, preposition,
+                          cut->parts);
         if (cut->blocks != 1)
             mp_phrase_add(phrase, " (in %" PRId64 " blocks)", cut->blocks);
     }
