@@ -1,8 +1,11 @@
 """XLA's partitioner and Shardy's resharding pass, both from JAX. No tensor is ever allocated."""
 
+import contextlib
 import math
+import multiprocessing
 import os
 import re
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
 os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=64"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
@@ -19,7 +22,7 @@ INSTRUCTION = re.compile(r"(%\S+) = (.*?) ([a-z-]+)\((%[^,)]+)?")
 AXIS = re.compile(r'"(\w+)"(?::\(\d+\)(\d+))?')  # "tp", or the part of it "tp":(2)4
 
 
-def xla_traffic(case):
+def compiled_traffic(case):
     """Elements moved by the collectives of a compiled identity function."""
     devices = np.reshape(jax.devices()[: case.rank_count], list(case.sizes.values()))
     mesh = Mesh(devices, tuple(case.sizes))
@@ -38,6 +41,22 @@ def xla_traffic(case):
         elif op in ("collective-permute", "all-reduce"):  # the least that an all-reduce moves
             moved += elements[name]
     return moved
+
+
+def traffic_by_case(cases):
+    """Leaves out the few cases on which XLA aborts its process, which is why that is another."""
+    traffic, waiting = {}, list(cases)
+    while waiting:
+        worker = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), silence)
+        with worker, contextlib.suppress(BrokenProcessPool):
+            while waiting:
+                case = waiting.pop()
+                traffic[case] = worker.submit(compiled_traffic, case).result()
+    return traffic
+
+
+def silence():
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def shardy_program(case):

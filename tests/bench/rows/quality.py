@@ -47,7 +47,11 @@ def beside_xla(bench):
     from peers import xla
 
     drawn = moving_cases(bench, cases.SMALL_MESHES, bench.size(60, 500))
-    yield traffic_row(bench, drawn, "collective", "XLA", list(map(xla.xla_traffic, drawn)))
+    theirs = xla.traffic_by_case(drawn)
+    row = traffic_row(bench, list(theirs), "collective", "XLA", list(theirs.values()))
+    if aborted := len(drawn) - len(theirs):
+        row.note = f"left out are {aborted} of {len(drawn)} cases, on which XLA aborts"
+    yield row
 
 
 @benchmark
