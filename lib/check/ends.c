@@ -1,28 +1,20 @@
 #include "check/ends.h"
 
 #include "check/terms.h"
+#include "core/arithmetic.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
 enum { LIST_TEXT_BYTES = 22 * MP_MAX_DIMS + 3 };
 
-/* Raises `*multiple` to the least multiple of it that the sharding divides. */
-static bool make_divisible(int64_t *multiple, const mp_placement *side, int dim)
+static int64_t finest_cut(const mp_placement *side, int dim)
 {
     const mp_sharding *sharding = &side->layout.dim[dim];
     int64_t parts = 1;
-    for (int i = 0; i < sharding->count; i++) {
-        if (__builtin_mul_overflow(parts, mp_factor_parts(&side->mesh, sharding->factor[i]),
-                                   &parts))
-            return false;
-    }
-    int64_t divisor = parts;
-    for (int64_t other = *multiple, rest; other; other = rest) {
-        rest = divisor % other;
-        divisor = other;
-    }
-    return !__builtin_mul_overflow(*multiple, parts / divisor, multiple);
+    for (int i = 0; i < sharding->count; i++)
+        parts = mp_saturating_mul(parts, mp_factor_parts(&side->mesh, sharding->factor[i]));
+    return parts;
 }
 
 mp_status mp_ends_set_shape(mp_contents *contents, const mp_problem *problem)
@@ -32,14 +24,12 @@ mp_status mp_ends_set_shape(mp_contents *contents, const mp_problem *problem)
     for (int dim = problem->shape.ndim; dim-- > 0;) {
         int64_t *extent = &contents->shape.extent[dim];
         contents->unknown[dim] = *extent == MP_UNKNOWN;
-        if (contents->unknown[dim]) {
-            *extent = 1;
-            if (!make_divisible(extent, &problem->src, dim) ||
-                !make_divisible(extent, &problem->dst, dim) || *extent > MP_MAX_TENSOR_BYTES)
-                return mp_fail(contents->memo.err, MP_ELIMIT,
-                               "shape[%d]: no extent within the limit divides as both layouts need",
-                               dim);
-        }
+        if (contents->unknown[dim])
+            *extent = mp_lcm(finest_cut(&problem->src, dim), finest_cut(&problem->dst, dim));
+        if (*extent > MP_MAX_TENSOR_BYTES)
+            return mp_fail(contents->memo.err, MP_ELIMIT,
+                           "shape[%d]: no extent within the limit divides as both layouts need",
+                           dim);
         contents->stride[dim] = stride;
         stride *= (uint64_t)*extent;
     }

@@ -123,10 +123,13 @@ static mp_status check_cuts(const mp_problem *problem, const char *field, mp_cut
     return MP_OK;
 }
 
-static mp_status check_reduce(const mp_problem *problem, mp_reduce reduce, mp_error *err)
+static mp_status check_reduce(const mp_problem *problem, const mp_step *step, mp_error *err)
 {
+    mp_reduce reduce = step->reduce;
     if (reduce <= MP_REDUCE_NONE || reduce > MP_REDUCE_ANY)
         return mp_fail(err, MP_EINVAL, "reduce: missing or unknown");
+    if (step->groups.size == 1) /* as along an axis of size 1, which the problem has dropped */
+        return MP_OK;
     for (int axis = 0; axis < problem->src.mesh.axis_count; axis++) {
         if (problem->src.layout.pending[axis] == reduce)
             return MP_OK;
@@ -155,9 +158,8 @@ mp_status mp_step_check_grammar(const mp_problem *problem, const mp_step *step, 
         MP_TRY(check_cuts(problem, "split", step->split, &step->groups, err));
     if (fields & CONCAT)
         MP_TRY(check_cuts(problem, "concat", step->concat, &step->groups, err));
-    /* A group of one reduces nothing, as along an axis of size 1. */
-    if ((fields & REDUCE) && (step->groups.size != 1 || !step->reduce))
-        MP_TRY(check_reduce(problem, step->reduce, err));
+    if (fields & REDUCE)
+        MP_TRY(check_reduce(problem, step, err));
     MP_TRY(check_ranks(problem, "pairs", step->pairs, 2 * step->pair_count, err));
     MP_TRY(check_ranks(problem, "shapes", step->shape_ranks, step->shape_count, err));
     MP_TRY(check_ranks(problem, "transfers", step->transfers.from, step->transfers.count, err));

@@ -47,22 +47,20 @@ static mp_status member_load(mp_replay *replay, const mp_step *step, size_t memb
                              mp_symbolic out, int64_t *load)
 {
     int64_t before = in.form->volume, after = out.form->volume, size = step->groups.size;
-    int64_t larger = before > after ? before : after;
     mp_symbolic stays;
     switch (step->op) {
     case MP_STEP_SLICE:
         *load = 0;
         break;
     case MP_STEP_ALL_REDUCE: /* 2 x before x (size - 1) / size, rounded up */
-        *load = mp_add_saturating(before - before / size,
-                                  before - before / size - (2 * (before % size) >= size));
+        *load = mp_saturate(2 * (mp_wide)before - 2 * (mp_wide)before / (mp_wide)size);
         break;
     case MP_STEP_ALL_TO_ALL:
         MP_TRY(mp_symbolic_split(&replay->contents, in, step->split, member, &stays));
-        *load = larger - stays.form->volume;
+        *load = mp_max(before, after) - stays.form->volume;
         break;
     default:
-        *load = larger - (before < after ? before : after);
+        *load = mp_max(before, after) - mp_min(before, after);
     }
     return MP_OK;
 }
@@ -130,7 +128,7 @@ static mp_status deal_source(mp_replay *replay)
         if (slot < problem->src.mesh.rank_count)
             MP_TRY(mp_ends_tile(contents, problem, &problem->src, slot, &tile));
         replay->ranks[slot] = (mp_replay_rank){.buffer = tile};
-        replay->peak = tile.form->volume > replay->peak ? tile.form->volume : replay->peak;
+        replay->peak = mp_max(replay->peak, tile.form->volume);
     }
     return MP_OK;
 }
@@ -170,7 +168,7 @@ static mp_status replay_view(mp_replay *replay, const mp_view *view, mp_cost *co
         mp_status status = run_step(replay, step);
         if (status != MP_OK)
             return mp_error_prefix(err, status, "steps[%zu] (%s): ", i, mp_step_op_name(step->op));
-        cost->traffic = mp_add_saturating(cost->traffic, replay->load);
+        cost->traffic = mp_saturating_add(cost->traffic, replay->load);
         cost->rounds += replay->load > 0;
     }
     cost->peak = replay->peak;

@@ -4,6 +4,7 @@
 
 #include "check/contents.h"
 #include "check/grammar.h"
+#include "core/arithmetic.h"
 
 typedef struct mp_replay_rank {
     mp_symbolic buffer;
@@ -39,13 +40,8 @@ static inline void mp_replay_settle(mp_replay *replay, int32_t rank, mp_symbolic
                                     int64_t load)
 {
     mp_replay_rank_of(replay, rank)->buffer = buffer;
-    replay->load = load > replay->load ? load : replay->load;
-    replay->peak = buffer.form->volume > replay->peak ? buffer.form->volume : replay->peak;
-}
-
-static inline int64_t mp_add_saturating(int64_t a, int64_t b)
-{
-    return a > INT64_MAX - b ? INT64_MAX : a + b;
+    replay->load = mp_max(replay->load, load);
+    replay->peak = mp_max(replay->peak, buffer.form->volume);
 }
 
 /* The ranks know their groups already. */

@@ -96,7 +96,7 @@ static mp_status receive(mp_replay *replay, const mp_box_copies *transfers, cons
     mp_contents *contents = &replay->contents;
     mp_replay_rank *state = mp_replay_rank_of(replay, rank);
     int ndim = contents->shape.ndim;
-    int64_t extent[MP_MAX_DIMS];
+    int64_t extent[MP_MAX_DIMS] = {0};
     resolve_shape(replay, transfers, state, extent);
     for (size_t link = state->first_transfer; link; link = next[link - 1]) {
         size_t i = link - 1;
@@ -111,8 +111,8 @@ static mp_status receive(mp_replay *replay, const mp_box_copies *transfers, cons
         if (volume)
             MP_TRY(mp_memo_append(&contents->memo, &contents->copies, &copy, sizeof copy));
         if (sender != state) {
-            sender->sent = mp_add_saturating(sender->sent, volume);
-            state->received = mp_add_saturating(state->received, volume);
+            sender->sent = mp_saturating_add(sender->sent, volume);
+            state->received = mp_saturating_add(state->received, volume);
         }
     }
     size_t count = contents->copies.bytes / sizeof(mp_symbolic_copy);
@@ -146,7 +146,7 @@ mp_status mp_replay_exchange(mp_replay *replay, const mp_step *step)
     for (size_t i = 0; i < count; i++) {
         const mp_replay_rank *state = mp_replay_rank_of(replay, step->groups.ranks[i]);
         mp_replay_settle(replay, step->groups.ranks[i], replay->scratch[i],
-                         state->sent > state->received ? state->sent : state->received);
+                         mp_max(state->sent, state->received));
     }
     return MP_OK;
 }

@@ -17,6 +17,12 @@ int64_t random_below(int64_t bound)
     return ((int64_t)lrand48() << 31 | lrand48()) % bound;
 }
 
+long test_case_count(long usual)
+{
+    const char *asked = getenv("MESHPLAN_TEST_CASES");
+    return asked ? strtol(asked, NULL, 10) : usual;
+}
+
 int suite_run(const char *name, const TTest *const *tests)
 {
     const char *chosen = getenv("MESHPLAN_TEST_SEED");

@@ -18,4 +18,7 @@ int suite_run(const char *name, const TTest *const *tests);
 /* A number in [0, bound). Each test starts from MESHPLAN_TEST_SEED, or else from 1. */
 int64_t random_below(int64_t bound);
 
+/* How many random cases to try: MESHPLAN_TEST_CASES, for a longer run, or else `usual`. */
+long test_case_count(long usual);
+
 #endif
