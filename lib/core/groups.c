@@ -75,6 +75,26 @@ void mp_radix_complement(const mp_radix *radix, int32_t rank_count, mp_radix *ou
     }
 }
 
+void mp_radix_indices(const mp_radix *radix, int32_t rank_count, int32_t *out)
+{
+    /* Counts through a position's digits, each weighted by what it adds to the index. */
+    mp_radix weighted = {0};
+    for (int32_t ceiling = rank_count; ceiling > 1;) {
+        int32_t stride = 0, size = 1, weight = 0, below = 1;
+        for (int i = radix->count - 1; i >= 0; below *= radix->size[i--]) {
+            if (radix->stride[i] < ceiling && radix->stride[i] > stride) {
+                stride = radix->stride[i];
+                size = radix->size[i];
+                weight = below;
+            }
+        }
+        mp_radix_push(&weighted, stride ? ceiling / (stride * size) : ceiling, 0);
+        mp_radix_push(&weighted, size, weight);
+        ceiling = stride;
+    }
+    mp_radix_expand(&weighted, 0, out);
+}
+
 mp_status mp_groups_build(mp_arena *arena, const mp_mesh *mesh, const mp_radix *members,
                           int32_t rank, mp_groups *out, mp_error *err)
 {
@@ -88,8 +108,7 @@ mp_status mp_groups_build(mp_arena *arena, const mp_mesh *mesh, const mp_radix *
     if (rank == MP_ALL_RANKS) {
         out->count = mesh->rank_count / out->size;
         listed = out->pattern.bases;
-        for (int i = 0; i < members->count; i++)
-            mp_radix_push(&listed, members->size[i], members->stride[i]);
+        mp_radix_append(&listed, members);
     } else if (position >= 0) {
         out->count = 1;
         out->member = mp_radix_index(members, position);

@@ -249,6 +249,12 @@ static int64_t local_extent(mp_digits on_dim, int64_t extent, int32_t position, 
                                   : uneven_extent(on_dim, extent, position);
 }
 
+int64_t mp_digits_local_extent(mp_digits on_dim, int64_t extent, int32_t position)
+{
+    bool even;
+    return local_extent(on_dim, extent, position, &even);
+}
+
 /* Takes the digits of `dim` off the front of an arrangement that has none of an earlier one. */
 static mp_digits take_dim(mp_digits *rest, int dim)
 {

@@ -93,6 +93,7 @@ bool mp_digits_blocked(mp_digits on_dim);
 void mp_digits_chunking(mp_digits on_dim, int32_t position, mp_chunking *out);
 
 enum { MP_LARGEST = -1 }; /* in place of a position: one with the largest tile */
+int64_t mp_digits_local_extent(mp_digits on_dim, int64_t extent, int32_t position);
 void mp_digits_local_shape(mp_digits digits, const mp_shape *shape, int32_t position, int64_t *out);
 /* The elements of the largest tile, and the mask of unevenly cut dimensions. */
 int64_t mp_digits_largest_tile(mp_digits digits, const mp_shape *shape, uint32_t *uneven_dims);

@@ -36,16 +36,10 @@ void mp_dealing_init(mp_dealing *dealing, const mp_problem *problem, const mp_le
 
 mp_seat mp_seat_of(const mp_side *side, int32_t position)
 {
-    mp_seat seat = {0, mp_radix_index(&side->replicas, position),
-                    mp_radix_index(&side->lanes, position)};
-    seat.tile = position - mp_seat_position(side, seat);
-    return seat;
-}
-
-int32_t mp_seat_position(const mp_side *side, mp_seat seat)
-{
-    return seat.tile + mp_radix_offset(&side->replicas, seat.replica) +
-           mp_radix_offset(&side->lanes, seat.lane);
+    int32_t replica = mp_radix_index(&side->replicas, position);
+    int32_t lane = mp_radix_index(&side->lanes, position);
+    position -= mp_radix_offset(&side->replicas, replica) + mp_radix_offset(&side->lanes, lane);
+    return (mp_seat){position, replica, lane};
 }
 
 int32_t mp_position_across(const mp_dealing *dealing, int to, int32_t position)
@@ -54,14 +48,11 @@ int32_t mp_position_across(const mp_dealing *dealing, int to, int32_t position)
     return mesh == other ? position : mp_mesh_position(mesh, mp_mesh_rank(other, position));
 }
 
-int32_t mp_permute_partner(const mp_dealing *dealing, int end, int32_t position)
+void mp_permute_order(const mp_side *side, mp_radix *out)
 {
-    mp_radix known, wanted;
-    mp_digits_radix(dealing->side[!end].digits, &known);
-    mp_digits_radix(dealing->side[end].digits, &wanted);
-    mp_seat seat = mp_seat_of(&dealing->side[!end], position);
-    seat.tile = mp_radix_offset(&wanted, mp_radix_index(&known, position));
-    return mp_seat_position(&dealing->side[end], seat);
+    mp_digits_radix(side->digits, out);
+    mp_radix_append(out, &side->replicas);
+    mp_radix_append(out, &side->lanes);
 }
 
 typedef struct cell_walk {

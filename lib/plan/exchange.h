@@ -57,12 +57,12 @@ typedef struct mp_stretch {
 void mp_dealing_init(mp_dealing *dealing, const mp_problem *problem, const mp_leg *leg);
 
 mp_seat mp_seat_of(const mp_side *side, int32_t position);
-int32_t mp_seat_position(const mp_side *side, mp_seat seat);
 /* The position on side `to` of the rank at `position` on the other side, or -1. */
 int32_t mp_position_across(const mp_dealing *dealing, int to, int32_t position);
 
-/* The position whose tile a permute brings to `position`, or, with `end` MP_TO, takes it to. */
-int32_t mp_permute_partner(const mp_dealing *dealing, int end, int32_t position);
+/* Counts through a side's positions so that a permute sends the source's nth to the target's nth.
+ */
+void mp_permute_order(const mp_side *side, mp_radix *out);
 
 /* Visits the product of each dimension's segments in row-major order. */
 typedef void mp_cell_visitor(void *context, const mp_cell *cell);

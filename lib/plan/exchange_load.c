@@ -2,32 +2,40 @@
  * receivers hold already. */
 #include "plan/exchange.h"
 
+#include <string.h>
+
 /* The spans of every tile along one dimension. */
 typedef struct span_table {
-    mp_radix radix; /* a position's index under it is its row */
+    const int32_t *row; /* by position */
     size_t width;
     mp_span *spans;
     int32_t *count;
     int64_t *extent;
 } span_table;
 
-typedef struct rank_load {
-    int64_t tile;      /* elements */
-    mp_wide total;     /* sent or received */
-    mp_wide same_node; /* the part of that */
-    mp_seat seat;
-} rank_load;
+/* One end of the exchange. The arrays go by position. */
+typedef struct end_table {
+    span_table dim[MP_MAX_DIMS];
+    const int32_t *tile, *replica, *lane;
+    int64_t *load;      /* sent or received; it saturates, and then stays */
+    int64_t *same_node; /* the part of that inside the node, or NULL */
+} end_table;
 
 typedef struct meter {
     mp_planner *planner;
     mp_dealing dealing;
     int ndim;
-    span_table table[2][MP_MAX_DIMS];
-    int32_t *row[2]; /* position x dimension */
-    rank_load *load[2];
+    end_table end[2];
     mp_segment *scratch[MP_MAX_DIMS];
     int32_t position[2]; /* the pair being measured */
 } meter;
+
+/* A leg's figures, kept because several candidates and the final count ask for the same. */
+struct mp_measured_leg {
+    const struct mp_measured_leg *next;
+    mp_leg leg;
+    mp_exchange_load load;
+};
 
 static int64_t most_spans(mp_digits on_dim, int64_t extent)
 {
@@ -44,13 +52,17 @@ static bool within_block_limit(const meter *m)
             cells, mp_max(most_spans(mp_digits_on_dim(side[MP_FROM].digits, dim), extent),
                           most_spans(mp_digits_on_dim(side[MP_TO].digits, dim), extent)));
     }
-    m->planner->work += mp_min(cells, MP_MAX_EXCHANGE_BLOCKS) * 6;
+    m->planner->work += mp_min(cells, MP_MAX_EXCHANGE_BLOCKS) * 3;
     return cells <= MP_MAX_EXCHANGE_BLOCKS;
 }
 
-static bool tabulate_spans(mp_planner *planner, mp_digits on_dim, int64_t extent, span_table *table)
+static bool tabulate_spans(mp_planner *planner, const mp_side *side, int dim, span_table *table)
 {
-    mp_digits_radix(on_dim, &table->radix);
+    mp_digits on_dim = mp_digits_on_dim(side->digits, dim);
+    int64_t extent = planner->shape.extent[dim];
+    mp_radix radix;
+    mp_digits_radix(on_dim, &radix);
+    table->row = mp_planner_indices(planner, &radix, side->mesh);
     size_t rows = (size_t)mp_digits_volume(on_dim);
     table->width = (size_t)most_spans(on_dim, extent);
     table->spans = mp_planner_alloc(planner, rows * table->width, sizeof *table->spans);
@@ -77,33 +89,35 @@ static bool tabulate_spans(mp_planner *planner, mp_digits on_dim, int64_t extent
     return true;
 }
 
-static bool tabulate_side(meter *m, int end)
+static bool tabulate_end(meter *m, int end)
 {
     const mp_side *side = &m->dealing.side[end];
-    size_t ranks = (size_t)side->mesh->rank_count, ndim = (size_t)m->ndim;
-    for (int dim = 0; dim < m->ndim; dim++)
-        if (!tabulate_spans(m->planner, mp_digits_on_dim(side->digits, dim),
-                            m->planner->shape.extent[dim], &m->table[end][dim]))
-            return false;
-    m->row[end] = mp_planner_alloc(m->planner, ranks * ndim, sizeof *m->row[end]);
-    m->load[end] = mp_planner_alloc(m->planner, ranks, sizeof *m->load[end]);
-    if (!m->load[end])
+    end_table *table = &m->end[end];
+    int32_t ranks = side->mesh->rank_count;
+    mp_radix tiles;
+    mp_digits_radix(side->digits, &tiles);
+    table->tile = mp_planner_indices(m->planner, &tiles, side->mesh);
+    table->replica = mp_planner_indices(m->planner, &side->replicas, side->mesh);
+    table->lane = mp_planner_indices(m->planner, &side->lanes, side->mesh);
+    table->same_node = NULL;
+    int64_t *load = table->load = mp_planner_alloc(m->planner, (size_t)ranks, sizeof *load);
+    if (!load)
         return false;
-    for (int32_t position = 0; position < side->mesh->rank_count; position++) {
-        rank_load load = {.tile = 1, .seat = mp_seat_of(side, position)};
-        for (size_t dim = 0; dim < ndim; dim++) {
-            int32_t row = mp_radix_index(&m->table[end][dim].radix, position);
-            m->row[end][(size_t)position * ndim + dim] = row;
-            load.tile *= m->table[end][dim].extent[row];
-        }
-        load.total = (mp_wide)load.tile;
-        if (end == MP_FROM) {
-            mp_wide share = mp_dealing_share(&m->dealing, load.tile);
-            mp_wide line = load.total * (uint32_t)m->dealing.copies;
-            mp_wide start = share * (uint32_t)load.seat.replica;
-            load.total = start >= line ? 0 : line - start < share ? line - start : share;
-        }
-        m->load[end][position] = load;
+    for (int32_t position = 0; position < ranks; position++)
+        load[position] = 1;
+    for (int dim = 0; dim < m->ndim; dim++) {
+        span_table *spans = &table->dim[dim];
+        if (!tabulate_spans(m->planner, side, dim, spans))
+            return false;
+        for (int32_t position = 0; position < ranks; position++)
+            load[position] *= spans->extent[spans->row[position]];
+    }
+    for (int32_t position = 0; end == MP_FROM && position < ranks; position++) {
+        mp_wide share = mp_dealing_share(&m->dealing, load[position]);
+        mp_wide line = (mp_wide)load[position] * (uint32_t)m->dealing.copies;
+        mp_wide start = share * (uint32_t)table->replica[position];
+        load[position] =
+            start >= line ? 0 : mp_saturate(line - start < share ? line - start : share);
     }
     return true;
 }
@@ -113,8 +127,8 @@ static size_t intersect(const meter *m, int dim, mp_segment *out)
     const mp_span *span[2], *end[2];
     int32_t row[2];
     for (int k = 0; k < 2; k++) {
-        const span_table *table = &m->table[k][dim];
-        row[k] = m->row[k][(ptrdiff_t)m->position[k] * m->ndim + dim];
+        const span_table *table = &m->end[k].dim[dim];
+        row[k] = table->row[m->position[k]];
         span[k] = table->spans + (size_t)row[k] * table->width;
         end[k] = span[k] + table->count[row[k]];
     }
@@ -126,7 +140,7 @@ static size_t intersect(const meter *m, int dim, mp_segment *out)
             out[count++] = (mp_segment){
                 .length = stop - start,
                 .offset = {passed + start - span[MP_FROM]->start},
-                .source_extent = m->table[MP_FROM][dim].extent[row[MP_FROM]],
+                .source_extent = m->end[MP_FROM].dim[dim].extent[row[MP_FROM]],
             };
         if (span[MP_FROM]->stop == stop) {
             passed += stop - span[MP_FROM]->start;
@@ -140,7 +154,7 @@ static size_t intersect(const meter *m, int dim, mp_segment *out)
 
 static void visit_shared_cells(meter *m, int32_t sender, int32_t receiver, mp_cell_visitor *visit)
 {
-    if (m->load[MP_FROM][sender].seat.lane != m->load[MP_TO][receiver].seat.lane)
+    if (m->end[MP_FROM].lane[sender] != m->end[MP_TO].lane[receiver])
         return;
     mp_segments segments[MP_MAX_DIMS];
     m->position[MP_FROM] = sender;
@@ -153,39 +167,45 @@ static void visit_shared_cells(meter *m, int32_t sender, int32_t receiver, mp_ce
     mp_visit_cells(segments, m->ndim, visit, m);
 }
 
+static mp_stretch stretch_for_receiver(const meter *m, const mp_cell *cell)
+{
+    return mp_cell_stretch(&m->dealing, cell, m->end[MP_TO].replica[m->position[MP_TO]]);
+}
+
 static void excuse_held_cell(void *context, const mp_cell *cell)
 {
     meter *m = context;
-    rank_load *receiver = &m->load[MP_TO][m->position[MP_TO]];
-    mp_stretch stretch = mp_cell_stretch(&m->dealing, cell, receiver->seat.replica);
+    const mp_side *from = &m->dealing.side[MP_FROM];
+    mp_stretch stretch = stretch_for_receiver(m, cell);
     mp_wide share = mp_dealing_share(&m->dealing, cell->source_volume);
-    mp_seat sender = m->load[MP_FROM][m->position[MP_FROM]].seat;
-    receiver->total -= (mp_wide)cell->volume;
-    for (sender.replica = (int32_t)(stretch.start / share);
-         share * (uint32_t)sender.replica < stretch.stop; sender.replica++) {
-        mp_span part = mp_stretch_part(stretch, share, sender.replica);
-        m->load[MP_FROM][mp_seat_position(&m->dealing.side[MP_FROM], sender)].total -=
-            (mp_wide)(part.stop - part.start);
+    int32_t holder = m->position[MP_FROM];
+    int32_t first = holder - mp_radix_offset(&from->replicas, m->end[MP_FROM].replica[holder]);
+    m->end[MP_TO].load[m->position[MP_TO]] -= cell->volume;
+    for (int32_t sender = (int32_t)(stretch.start / share); share * (uint32_t)sender < stretch.stop;
+         sender++) {
+        mp_span part = mp_stretch_part(stretch, share, sender);
+        int64_t *load = &m->end[MP_FROM].load[first + mp_radix_offset(&from->replicas, sender)];
+        *load -= *load < INT64_MAX ? part.stop - part.start : 0;
     }
 }
 
 static void count_same_node_cell(void *context, const mp_cell *cell)
 {
     meter *m = context;
-    rank_load *sender = &m->load[MP_FROM][m->position[MP_FROM]];
-    rank_load *receiver = &m->load[MP_TO][m->position[MP_TO]];
-    mp_span part =
-        mp_stretch_part(mp_cell_stretch(&m->dealing, cell, receiver->seat.replica),
-                        mp_dealing_share(&m->dealing, cell->source_volume), sender->seat.replica);
-    sender->same_node += (mp_wide)(part.stop - part.start);
-    receiver->same_node += (mp_wide)(part.stop - part.start);
+    mp_span part = mp_stretch_part(stretch_for_receiver(m, cell),
+                                   mp_dealing_share(&m->dealing, cell->source_volume),
+                                   m->end[MP_FROM].replica[m->position[MP_FROM]]);
+    for (int end = MP_FROM; end <= MP_TO; end++) {
+        int64_t *sum = &m->end[end].same_node[m->position[end]];
+        *sum = mp_saturating_add(*sum, part.stop - part.start);
+    }
 }
 
 static bool holds_tile_of(const meter *m, int32_t holder, int32_t sender)
 {
-    const rank_load *load = m->load[MP_FROM];
-    return holder >= 0 && load[holder].seat.tile == load[sender].seat.tile &&
-           load[holder].seat.lane == load[sender].seat.lane;
+    const end_table *from = &m->end[MP_FROM];
+    return holder >= 0 && from->tile[holder] == from->tile[sender] &&
+           from->lane[holder] == from->lane[sender];
 }
 
 static bool count_same_node(meter *m)
@@ -194,8 +214,12 @@ static bool count_same_node(meter *m)
     const mp_mesh *from = m->dealing.side[MP_FROM].mesh, *to = m->dealing.side[MP_TO].mesh;
     const mp_ids *nodes = mp_nodes_by_position(m->planner, from);
     int32_t *next = mp_planner_alloc(m->planner, (size_t)from->rank_count, sizeof *next);
-    if (!next)
+    size_t ranks = (size_t)from->rank_count + (size_t)to->rank_count;
+    int64_t *sums = mp_planner_alloc(m->planner, ranks, sizeof *sums);
+    if (!sums)
         return false;
+    m->end[MP_FROM].same_node = memset(sums, 0, ranks * sizeof *sums);
+    m->end[MP_TO].same_node = sums + from->rank_count;
     for (int32_t position = 0; position < from->rank_count; position++) {
         int32_t first = mp_ids_find(nodes, mp_ids_values(nodes)[position]);
         next[position] = first == position ? -1 : next[first];
@@ -218,14 +242,15 @@ static void sum_up(const meter *m, bool by_link, mp_exchange_load *out)
     int64_t busiest[2] = {0, 0}, intra = 0, inter = 0;
     *out = (mp_exchange_load){0};
     for (int end = MP_FROM; end <= MP_TO; end++) {
-        const rank_load *load = m->load[end], *past = load + m->dealing.side[end].mesh->rank_count;
-        for (; load < past; load++) {
-            mp_wide same_node = m->planner->one_node ? load->total : load->same_node;
-            busiest[end] = mp_max(busiest[end], mp_saturate(load->total));
-            intra = mp_max(intra, mp_saturate(same_node));
-            inter = mp_max(inter, mp_saturate(load->total - same_node));
-            out->intra_node += end == MP_TO ? same_node : 0;
-            out->inter_node += end == MP_TO ? load->total - same_node : 0;
+        const end_table *table = &m->end[end];
+        for (int32_t position = 0; position < m->dealing.side[end].mesh->rank_count; position++) {
+            int64_t load = table->load[position];
+            int64_t same_node = table->same_node ? table->same_node[position] : load;
+            busiest[end] = mp_max(busiest[end], load);
+            intra = mp_max(intra, same_node);
+            inter = mp_max(inter, load - same_node);
+            out->intra_node += end == MP_TO ? (uint64_t)same_node : 0;
+            out->inter_node += end == MP_TO ? (uint64_t)(load - same_node) : 0;
         }
     }
     out->neediest = busiest[MP_TO];
@@ -238,10 +263,10 @@ static void sum_up(const meter *m, bool by_link, mp_exchange_load *out)
 
 static bool measure(meter *m, bool by_link, mp_exchange_load *out)
 {
-    if (!tabulate_side(m, MP_FROM) || !tabulate_side(m, MP_TO))
+    if (!tabulate_end(m, MP_FROM) || !tabulate_end(m, MP_TO))
         return false;
     for (int dim = 0; dim < m->ndim; dim++) {
-        size_t most = m->table[MP_FROM][dim].width + m->table[MP_TO][dim].width;
+        size_t most = m->end[MP_FROM].dim[dim].width + m->end[MP_TO].dim[dim].width;
         if (!(m->scratch[dim] = mp_planner_alloc(m->planner, most, sizeof *m->scratch[dim])))
             return false;
     }
@@ -259,6 +284,12 @@ static bool measure(meter *m, bool by_link, mp_exchange_load *out)
 bool mp_exchange_measure(mp_planner *planner, const mp_leg *leg, bool by_link,
                          mp_exchange_load *out)
 {
+    for (const struct mp_measured_leg *known = planner->measured_legs; known; known = known->next) {
+        *out = known->load;
+        if (known->leg.relay == leg->relay && mp_digits_equal(known->leg.before, leg->before) &&
+            mp_digits_equal(known->leg.after, leg->after))
+            return true;
+    }
     meter m;
     m.planner = planner;
     m.ndim = planner->shape.ndim;
@@ -267,8 +298,14 @@ bool mp_exchange_measure(mp_planner *planner, const mp_leg *leg, bool by_link,
         planner->too_many_blocks = true;
         return false;
     }
+    struct mp_measured_leg *known = mp_planner_alloc(planner, 1, sizeof *known);
     mp_arena_mark mark = mp_arena_here(planner->arena);
-    bool measured = measure(&m, by_link, out);
+    if (!known || !measure(&m, by_link, out))
+        return false;
     mp_arena_rewind(planner->arena, mark);
-    return measured;
+    if (by_link == planner->timed) {
+        *known = (struct mp_measured_leg){planner->measured_legs, *leg, *out};
+        planner->measured_legs = known;
+    }
+    return true;
 }

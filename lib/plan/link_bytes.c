@@ -25,28 +25,38 @@ const mp_ids *mp_nodes_by_position(mp_planner *planner, const mp_mesh *mesh)
     return ids;
 }
 
-/* Over an even route, or in an all-reduce, these are to be divided by the group's size. */
-static dealings dealings_at(const mp_planner *planner, const mp_route *route, int32_t position)
+/* Multiplies each position's entry by its local extent. */
+static bool scale_by_extents(mp_planner *planner, mp_digits on_dim, int64_t extent,
+                             int64_t *product)
 {
-    const mp_leg *leg = &route->leg;
-    uint32_t members = (uint32_t)mp_digits_volume(leg->group), split, concatenated;
-    uint32_t scale = leg->op == MP_STEP_ALL_REDUCE   ? 2
-                     : leg->op == MP_STEP_ALL_GATHER ? members
-                                                     : 1;
-    if (!route->uneven_dims && !route->earlier->uneven_dims)
-        return (dealings){(mp_wide)route->earlier->tile * scale, 1};
-    int64_t in[MP_MAX_DIMS], out[MP_MAX_DIMS];
-    mp_leg_dims(leg, &split, &concatenated);
-    mp_digits_local_shape(leg->before, &planner->shape, position, in);
-    mp_digits_local_shape(leg->after, &planner->shape, position, out);
-    dealings own = {leg->op == MP_STEP_ALL_REDUCE ? 2 : members, 1};
+    mp_radix tiles;
+    mp_digits_radix(on_dim, &tiles);
+    int32_t count = extent % mp_digits_pieces(on_dim) ? mp_radix_volume(&tiles) : 1;
+    const int32_t *tile = count > 1 ? mp_planner_indices(planner, &tiles, planner->mesh) : NULL;
+    int64_t *local = mp_planner_alloc(planner, (size_t)count, sizeof *local);
+    if (!local)
+        return false;
+    for (int32_t i = 0; i < count; i++)
+        local[i] = mp_digits_local_extent(on_dim, extent, mp_radix_offset(&tiles, i));
+    for (int32_t position = 0; position < planner->mesh->rank_count; position++)
+        product[position] *= local[tile ? tile[position] : 0];
+    return true;
+}
+
+/* Each position's extents on the dimensions that the leg splits, as it leaves them, and on the
+ * others, as it finds them. */
+static bool measure_buffers(mp_planner *planner, const mp_leg *leg, uint32_t split, int64_t *gives,
+                            int64_t *takes)
+{
+    for (int32_t position = 0; position < planner->mesh->rank_count; position++)
+        gives[position] = takes[position] = 1;
     for (int dim = 0; dim < planner->shape.ndim; dim++) {
-        if (split >> dim & 1)
-            own.takes *= (uint64_t)out[dim];
-        else
-            own.gives *= (uint64_t)in[dim];
+        bool splits = split >> dim & 1;
+        if (!scale_by_extents(planner, mp_digits_on_dim(splits ? leg->after : leg->before, dim),
+                              planner->shape.extent[dim], splits ? takes : gives))
+            return false;
     }
-    return own;
+    return true;
 }
 
 /* Adds a member to those met so far, and returns what it trades with them, both ways. */
@@ -58,19 +68,26 @@ static mp_wide meet(dealings *met, dealings member)
     return traded;
 }
 
-static void tally_collective(mp_planner *planner, const mp_route *route, const int32_t *node_of,
+static void tally_collective(mp_planner *planner, const mp_leg *leg, const int32_t *node_of,
                              tally *sum)
 {
     size_t ranks = (size_t)planner->mesh->rank_count;
+    uint32_t split, concatenated;
+    mp_leg_dims(leg, &split, &concatenated);
     int32_t *position = mp_planner_alloc(planner, ranks, sizeof *position);
+    int64_t *gives = mp_planner_alloc(planner, 2 * ranks, sizeof *gives);
     dealings *on_node = mp_planner_alloc(planner, ranks, sizeof *on_node);
-    if (!on_node)
+    /* These send each member an equal part of the whole buffer, an all-reduce twice. */
+    uint32_t parts = leg->op == MP_STEP_ALL_REDUCE || split & concatenated
+                         ? (uint32_t)mp_digits_volume(leg->group)
+                         : 1;
+    uint32_t passes = leg->op == MP_STEP_ALL_REDUCE ? 2 : 1;
+    if (!on_node || !measure_buffers(planner, leg, parts > 1 ? 0 : split, gives, gives + ranks))
         return;
     mp_radix members, all;
-    mp_digits_radix(route->leg.group, &members);
+    mp_digits_radix(leg->group, &members);
     mp_radix_complement(&members, planner->mesh->rank_count, &all);
-    for (int i = 0; i < members.count; i++)
-        mp_radix_push(&all, members.size[i], members.stride[i]);
+    mp_radix_append(&all, &members);
     mp_radix_expand(&all, 0, position);
 
     mp_wide total = 0, intra = 0;
@@ -80,30 +97,38 @@ static void tally_collective(mp_planner *planner, const mp_route *route, const i
         for (uint32_t member = 0; member < size; member++)
             on_node[node_of[group[member]]] = in_group;
         for (uint32_t member = 0; member < size; member++) {
-            dealings own = dealings_at(planner, route, group[member]);
+            dealings own = {(uint64_t)gives[group[member]],
+                            (uint64_t)gives[ranks + (size_t)group[member]]};
             total += meet(&in_group, own);
             intra += meet(&on_node[node_of[group[member]]], own);
         }
     }
-    sum->intra += intra / size;
-    sum->inter += (total - intra) / size;
+    sum->intra += intra * passes / parts;
+    sum->inter += (total - intra) * passes / parts;
 }
 
-static void tally_permute(const mp_planner *planner, const mp_route *route, const int32_t *node_of,
+static void tally_permute(mp_planner *planner, const mp_route *route, const int32_t *node_of,
                           tally *sum)
 {
     mp_dealing dealing;
     mp_dealing_init(&dealing, planner->problem, &route->leg);
-    for (int32_t from = 0; from < planner->mesh->rank_count; from++) {
-        int32_t to = mp_permute_partner(&dealing, MP_TO, from);
-        if (to != from)
-            *(node_of[from] == node_of[to] ? &sum->intra : &sum->inter) += (mp_wide)route->tile;
+    size_t ranks = (size_t)planner->mesh->rank_count;
+    int32_t *position = mp_planner_alloc(planner, 2 * ranks, sizeof *position);
+    if (!position)
+        return;
+    for (int end = MP_FROM; end <= MP_TO; end++) {
+        mp_radix order;
+        mp_permute_order(&dealing.side[end], &order);
+        mp_radix_expand(&order, 0, position + (size_t)end * ranks);
     }
+    for (const int32_t *from = position, *to = position + ranks; from < position + ranks;
+         from++, to++)
+        if (*from != *to)
+            *(node_of[*from] == node_of[*to] ? &sum->intra : &sum->inter) += (mp_wide)route->tile;
 }
 
 void mp_count_link_bytes(mp_planner *planner, const mp_route *route, mp_cost *out)
 {
-    mp_arena_mark start = mp_arena_here(planner->arena);
     const mp_ids *nodes = mp_nodes_by_position(planner, planner->mesh);
     int32_t *node_of =
         mp_planner_alloc(planner, (size_t)planner->mesh->rank_count, sizeof *node_of);
@@ -114,18 +139,17 @@ void mp_count_link_bytes(mp_planner *planner, const mp_route *route, mp_cost *ou
 
     tally sum = {0, 0};
     for (; route->earlier; route = route->earlier) {
-        mp_arena_mark mark = mp_arena_here(planner->arena);
+        mp_step_op op = route->leg.op;
         mp_exchange_load load;
-        if (route->leg.op == MP_STEP_PERMUTE)
-            tally_permute(planner, route, node_of, &sum);
-        else if (route->leg.op != MP_STEP_EXCHANGE && route->leg.op != MP_STEP_SLICE)
-            tally_collective(planner, route, node_of, &sum);
-        else if (route->leg.op == MP_STEP_EXCHANGE &&
-                 mp_exchange_measure(planner, &route->leg, true, &load))
+        if (op == MP_STEP_EXCHANGE && mp_exchange_measure(planner, &route->leg, true, &load))
             sum = (tally){sum.intra + load.intra_node, sum.inter + load.inter_node};
+        mp_arena_mark mark = mp_arena_here(planner->arena);
+        if (op == MP_STEP_PERMUTE)
+            tally_permute(planner, route, node_of, &sum);
+        else if (op != MP_STEP_EXCHANGE && op != MP_STEP_SLICE)
+            tally_collective(planner, &route->leg, node_of, &sum);
         mp_arena_rewind(planner->arena, mark);
     }
     out->intra_node_bytes = mp_saturate(sum.intra * (uint32_t)planner->problem->item_bytes);
     out->inter_node_bytes = mp_saturate(sum.inter * (uint32_t)planner->problem->item_bytes);
-    mp_arena_rewind(planner->arena, start);
 }

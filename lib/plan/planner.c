@@ -9,6 +9,14 @@ void *mp_planner_alloc(mp_planner *planner, size_t count, size_t item_bytes)
     return items;
 }
 
+int32_t *mp_planner_indices(mp_planner *planner, const mp_radix *radix, const mp_mesh *mesh)
+{
+    int32_t *indices = mp_planner_alloc(planner, (size_t)mesh->rank_count, sizeof *indices);
+    if (indices)
+        mp_radix_indices(radix, mesh->rank_count, indices);
+    return indices;
+}
+
 static mp_status read_arrangement(mp_planner *planner, const char *field,
                                   const mp_placement *placement, mp_digits *out, mp_error *err)
 {

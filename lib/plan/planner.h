@@ -55,6 +55,7 @@ typedef struct mp_planner {
     int64_t floor; /* -1 until known */
     int64_t work;  /* effort so far, in search moves: budgets never depend on a clock */
     const struct mp_checked_group *checked_groups;
+    const struct mp_measured_leg *measured_legs;
     bool out_of_memory, too_many_blocks;
 } mp_planner;
 
@@ -68,6 +69,9 @@ mp_status mp_planner_run(mp_planner *planner, const mp_route **out, mp_error *er
 bool mp_planner_finish(mp_planner *planner, const mp_route *route);
 /* On failure, notes it for mp_planner_run to report. */
 void *mp_planner_alloc(mp_planner *planner, size_t count, size_t item_bytes);
+
+/* Each position's index under the radix; NULL when memory is out. */
+int32_t *mp_planner_indices(mp_planner *planner, const mp_radix *radix, const mp_mesh *mesh);
 
 /* route.c */
 

@@ -1,6 +1,8 @@
 #include "plan/exchange.h"
 #include "plan/planner.h"
 
+enum { LEG_WORK = 12 }; /* search moves that take as long as building a leg */
+
 /* The digits that the leg places, moves or removes, outermost first. */
 static bool find_changed_digits(const mp_leg *leg, mp_digit_list *group)
 {
@@ -143,6 +145,7 @@ const mp_route *mp_route_extend(mp_planner *planner, const mp_route *route, mp_s
             : group.count == 0)
         return route;
 
+    planner->work += LEG_WORK;
     size_t digit_bytes = (size_t)(group.count + leg.after.count) * sizeof(mp_digit);
     mp_route *next = mp_planner_alloc(planner, 1, sizeof *next + digit_bytes);
     if (!next)

@@ -6,12 +6,12 @@
 
 enum {
     /* In moves of some 30 ns; afterwards the search finishes greedily. */
-    TRAFFIC_BUDGET = 90000,
+    TRAFFIC_BUDGET = 70000,
     TIME_BUDGET = 15000,
     UNEVEN_BUDGET = 20000,
     TIE_BUDGET = 1000, /* when a plan at the floor is in hand */
-    FINISH_WORK = 150,
-    GREEDY_STARTS = 4,
+
+    GREEDY_BUDGET = 3000,
     FIRST_CAPACITY = 128,
     TIE_BITS = 40, /* of a score's key, which the queue uses for the distance and the node */
 };
@@ -209,7 +209,7 @@ static bool offer_endings(search *s, int32_t index)
     } else if (!planner->classic &&
                (s->nodes[node->parent].pending ||
                 (node->nested && planner->even && node->op != MP_STEP_SLICE))) {
-        planner->work += FINISH_WORK;
+
         settled |= mp_planner_finish(planner, route_to(s, index)) &&
                    s->space.objective == MP_LEAST_TRAFFIC;
     }
@@ -270,7 +270,8 @@ void mp_search(mp_planner *planner, mp_objective objective)
     }
     if (index < 0)
         return;
-    finish_greedily(&s, 0);
-    for (int i = 0; i < GREEDY_STARTS && index >= 0; i++, index = dequeue(&s))
+    for (; index >= 0 && planner->work < work_limit + GREEDY_BUDGET; index = dequeue(&s))
         finish_greedily(&s, index);
+    if (!planner->best[objective] || planner->work < work_limit + 2 * GREEDY_BUDGET)
+        finish_greedily(&s, 0);
 }

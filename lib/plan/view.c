@@ -31,12 +31,16 @@ static mp_status view_permute(mp_arena *arena, const mp_problem *problem, const 
     int32_t *pairs;
     MP_ALLOC(arena, pairs, rank == MP_ALL_RANKS ? 2 * mesh->rank_count : 4, err);
     step->pairs = pairs;
-    int32_t first = rank == MP_ALL_RANKS ? 0 : mp_mesh_position(mesh, rank);
-    int32_t end = rank == MP_ALL_RANKS ? mesh->rank_count : first + 1;
-    for (int32_t from = first; from < end; from++)
-        add_pair(mesh, from, mp_permute_partner(&dealing, MP_TO, from), pairs, &step->pair_count);
-    if (rank != MP_ALL_RANKS)
-        add_pair(mesh, mp_permute_partner(&dealing, MP_FROM, first), first, pairs,
+    mp_radix from, to;
+    mp_permute_order(&dealing.side[MP_FROM], &from);
+    mp_permute_order(&dealing.side[MP_TO], &to);
+    int32_t own = rank == MP_ALL_RANKS ? -1 : mp_mesh_position(mesh, rank);
+    for (int32_t sender = own < 0 ? 0 : own; sender < (own < 0 ? mesh->rank_count : own + 1);
+         sender++)
+        add_pair(mesh, sender, mp_radix_offset(&to, mp_radix_index(&from, sender)), pairs,
+                 &step->pair_count);
+    if (own >= 0)
+        add_pair(mesh, mp_radix_offset(&from, mp_radix_index(&to, own)), own, pairs,
                  &step->pair_count);
     return MP_OK;
 }

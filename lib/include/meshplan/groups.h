@@ -48,11 +48,19 @@ static inline void mp_radix_push(mp_radix *radix, int32_t size, int32_t stride)
     radix->stride[radix->count++] = stride;
 }
 
+static inline void mp_radix_append(mp_radix *radix, const mp_radix *inner)
+{
+    for (int i = 0; i < inner->count; i++)
+        mp_radix_push(radix, inner->size[i], inner->stride[i]);
+}
+
 /* Joins neighbouring digits that count as one. The offsets stay the same. */
 void mp_radix_join(mp_radix *radix);
 /* The offset that is counted `index`th, and the index that a position's digits spell. */
 int32_t mp_radix_offset(const mp_radix *radix, int32_t index);
 int32_t mp_radix_index(const mp_radix *radix, int32_t position);
+/* Writes that index for every position below `rank_count`. */
+void mp_radix_indices(const mp_radix *radix, int32_t rank_count, int32_t *out);
 /* The digits of a position below `rank_count` that `radix` leaves out, the largest stride first. */
 void mp_radix_complement(const mp_radix *radix, int32_t rank_count, mp_radix *out);
 /* How many offsets there are. */
