@@ -88,11 +88,12 @@ typedef struct mp_fixup {
 
 typedef struct mp_inference {
     mp_digest fingerprint; /* the same for every rank */
-    const char *op;        /* the operator's first name */
+    const char *op; /* the local operator: mostly the first name of the one that was asked about */
     const mp_op_tensor *inputs, *outputs;
     size_t input_count, output_count;
     bool reshapes; /* the local call needs outputs[0].local_shape */
-    /* The arguments of the local call: dims count from 0, and sizes are the tile's. */
+    /* The arguments of the local call: dims count from 0, and sizes are the tile's, or
+     * MP_UNKNOWN where `local_shape` is. */
     const mp_arg *args;
     size_t arg_count;
     const mp_fixup *fixups;

@@ -6,7 +6,7 @@
 
 MP_BEGIN_DECLS
 
-enum { MP_MAX_PROGRAM_CALLS = 1 << 16 };
+enum { MP_MAX_PROGRAM_CALLS = 1 << 15 };
 
 typedef struct mp_program_tensor {
     const char *name;

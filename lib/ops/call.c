@@ -1,0 +1,205 @@
+/* From a call and its row of the table to a rule. */
+#include "ops/args.h"
+#include "ops/dtypes.h"
+#include "ops/table.h"
+#include "ops/words.h"
+
+#include <math.h>
+#include <string.h>
+
+/* The type of the result, as the inputs bound so far have it. */
+typedef struct promotion {
+    const mp_dtype *dtype;
+    bool scalar;
+} promotion;
+
+static mp_status fail_input_count(const mp_rule *rule)
+{
+    return mp_fail(rule->err, MP_EINVAL, "inputs: %d given, but %s takes: %s", rule->input_count,
+                   rule->row->name, rule->row->kind->inputs);
+}
+
+static void bind_input(mp_slot *slot, int term, unsigned passes, promotion *result)
+{
+    slot->term = term;
+    slot->passes = passes;
+    if (term == 0)
+        return;
+    bool scalar = slot->shape.ndim == 0;
+    result->dtype = mp_dtype_promote(result->dtype, result->scalar, slot->dtype, scalar);
+    result->scalar = result->scalar && scalar;
+}
+
+/* A number in a term of its own would count once for each rank in a pending sum. In a term with
+ * a tensor it scales the tensor, which keeps or reverses order. */
+static mp_status bind_number(mp_rule *rule, const char *name, int term)
+{
+    double number = 0;
+    bool scales = false;
+    MP_TRY(mp_arg_number(rule, name, &number));
+    for (int i = 0; i < rule->input_count; i++)
+        scales = scales || rule->inputs[i].term == term;
+    for (int i = 0; i < rule->input_count; i++) {
+        unsigned *passes = &rule->inputs[i].passes;
+        if (!scales)
+            *passes &= ~(MP_KIND_PROD | (number == 0 ? 0U : MP_KIND_SUM));
+        else if (*passes & MP_KIND_SUM && isfinite(number) && number != 0)
+            *passes |= MP_KINDS_ORDER;
+    }
+    rule->reverses_order = scales && number < 0;
+    return MP_OK;
+}
+
+static mp_status bind_inputs(mp_rule *rule, promotion *result)
+{
+    const mp_op_kind *kind = rule->row->kind;
+    const char *names = kind->inputs, *terms = kind->terms ? kind->terms : "1";
+    if (*terms == '+' || *terms == '*') {
+        for (int i = 0; i < rule->input_count; i++)
+            bind_input(&rule->inputs[i], *terms == '+' ? i + 1 : 1, kind->passes[0], result);
+        return rule->input_count > 0 ? MP_OK : fail_input_count(rule);
+    }
+    int bound = 0, place = 0;
+    mp_listed listed;
+    for (; mp_list_next(&names, &listed); place++) {
+        if (mp_arg_find(rule, listed.name))
+            continue;
+        if (bound < rule->input_count)
+            bind_input(&rule->inputs[bound++], terms[place] == 'i' ? 0 : terms[place] - '0',
+                       place < 3 ? kind->passes[place] : 0, result);
+        else if (!listed.optional)
+            return fail_input_count(rule);
+    }
+    if (bound == 0 || bound < rule->input_count)
+        return fail_input_count(rule);
+    if (bound < place)
+        for (names = kind->inputs; mp_list_next(&names, &listed); terms++)
+            if (*terms != 'i' && mp_arg_find(rule, listed.name))
+                MP_TRY(bind_number(rule, listed.name, *terms - '0'));
+    return MP_OK;
+}
+
+static mp_status type_result(mp_rule *rule, const mp_dtype **dtype)
+{
+    const mp_op_row *row = rule->row;
+    const char *cast = row->dtype;
+    MP_TRY(mp_arg_text(rule, "dtype", &cast));
+    if (cast) {
+        MP_TRY(mp_dtype_parse("args.dtype", cast, dtype, rule->err));
+        rule->inputs[0].passes &= mp_cast_passes(rule->inputs[0].dtype, *dtype);
+        return MP_OK;
+    }
+    bool real_number = false;
+    for (size_t i = 0; i < rule->arg_count; i++)
+        real_number = real_number || (rule->args[i].kind == MP_ARG_REAL &&
+                                      mp_list_has(row->kind->inputs, rule->args[i].name));
+    if (*dtype && mp_dtype_inexact(*dtype))
+        return MP_OK;
+    if (real_number || (row->result == MP_RESULT_INEXACT && !mp_arg_find(rule, "rounding_mode")))
+        *dtype = mp_dtype_named("f32");
+    else if (!*dtype || row->result == MP_RESULT_SUMMED)
+        *dtype = mp_dtype_named("i64");
+    return MP_OK;
+}
+
+/* Notes the slot's factors, and gives its unknown extents what other tensors told of them. */
+static void finish_slot(const mp_rule *rule, mp_slot *slot)
+{
+    slot->factors = 0;
+    for (const mp_part *part = slot->part; part < slot->part + slot->part_count; part++) {
+        for (int i = 0; i < part->factor_count; i++)
+            slot->factors |= UINT64_C(1) << part->factor[i];
+        if (part->dim_count == 1 && part->factor_count == 1 && part->start == MP_NO_WINDOW &&
+            slot->shape.extent[part->dim] == MP_UNKNOWN)
+            slot->shape.extent[part->dim] = rule->factor[part->factor[0]].extent;
+    }
+}
+
+static mp_status check_size(const mp_rule *rule, const char *side, int index, mp_slot *slot)
+{
+    mp_shape *shape = &slot->shape;
+    mp_status status = mp_shape_build("shape", shape->extent, (size_t)shape->ndim,
+                                      slot->dtype->bytes, shape, rule->err);
+    return status == MP_OK ? MP_OK : mp_error_prefix(rule->err, status, "%s[%d].", side, index);
+}
+
+static mp_status finish_rule(mp_rule *rule, const mp_dtype *dtype)
+{
+    uint64_t in_some_input = 0, in_every_output = UINT64_MAX;
+    if (rule->too_many_dims)
+        return mp_fail(rule->err, MP_ELIMIT, "outputs: more than the limit of %d dimensions",
+                       MP_MAX_DIMS);
+    for (int i = 0; i < rule->input_count; i++) {
+        finish_slot(rule, &rule->inputs[i]);
+        MP_TRY(check_size(rule, "inputs", i, &rule->inputs[i]));
+        in_some_input |= rule->inputs[i].factors;
+    }
+    for (int i = 0; i < rule->output_count; i++) {
+        mp_slot *output = &rule->outputs[i];
+        output->dtype = output->dtype ? output->dtype : dtype;
+        finish_slot(rule, output);
+        MP_TRY(check_size(rule, "outputs", i, output));
+        in_every_output &= output->factors;
+    }
+    for (int i = 0; i < rule->factor_count; i++) {
+        mp_factor *factor = &rule->factor[i];
+        if (in_every_output >> i & 1)
+            factor->reduce = MP_REDUCE_NONE;
+        else
+            factor->whole |= factor->reduce == MP_REDUCE_NONE;
+        factor->whole |= !(in_some_input >> i & 1);
+    }
+    return MP_OK;
+}
+
+static mp_status read_wanted(mp_rule *rule, const mp_op_call *call)
+{
+    const mp_op_context *context = rule->context;
+    if (call->wanted_count != 0 && call->wanted_count != (size_t)rule->output_count)
+        return mp_fail(rule->err, MP_EINVAL, "wanted: %zu layouts for %d outputs",
+                       call->wanted_count, rule->output_count);
+    for (size_t i = 0; i < call->wanted_count; i++) {
+        const mp_shape *shape = &rule->outputs[i].shape;
+        if (!call->wanted[i] || strcmp(call->wanted[i], "*") == 0)
+            continue;
+        mp_layout *layout;
+        MP_ALLOC(context->arena, layout, 1, rule->err);
+        mp_status status =
+            mp_layout_parse("", call->wanted[i], &context->mesh, shape, layout, rule->err);
+        if (status != MP_OK)
+            return mp_error_prefix(rule->err, status, "wanted[%zu]", i);
+        mp_layout_simplify(layout, &context->mesh, shape);
+        rule->outputs[i].wanted = layout;
+    }
+    return MP_OK;
+}
+
+mp_status mp_rule_build(const mp_op_context *context, const mp_op_call *call,
+                        mp_value *const *inputs, size_t input_count, mp_rule *rule)
+{
+    rule->context = context;
+    rule->err = context->err;
+    MP_TRY(mp_op_find(call->op, &rule->row, rule->err));
+    rule->local_op = rule->row->name;
+    rule->joint = rule->row->kind->joint;
+    rule->output_count = rule->factor_count = 0;
+    rule->too_many_dims = rule->reverses_order = rule->broadcasts = false;
+    MP_TRY(mp_args_bind(rule, call));
+
+    MP_ALLOC(context->arena, rule->inputs, input_count, rule->err);
+    rule->input_count = (int)input_count;
+    for (size_t i = 0; i < input_count; i++) {
+        mp_slot *slot = &rule->inputs[i];
+        slot->value = inputs[i];
+        slot->shape = inputs[i]->shape;
+        slot->dtype = inputs[i]->dtype;
+        slot->part_count = 0;
+        slot->addend = false;
+    }
+    promotion result = {NULL, true};
+    MP_TRY(bind_inputs(rule, &result));
+    MP_TRY(type_result(rule, &result.dtype));
+    MP_TRY(rule->row->kind->derive(rule));
+    MP_TRY(finish_rule(rule, result.dtype));
+    return read_wanted(rule, call);
+}

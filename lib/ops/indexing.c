@@ -1,0 +1,162 @@
+/* Operators that read or write at indices. Along the indexed dimension, a tile can take part only
+ * through a mask: what it reads there is a pending sum, and what it writes stays sharded. */
+#include "ops/args.h"
+#include "ops/dtypes.h"
+#include "ops/table.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static void index_factor(mp_rule *rule, int factor, int input, mp_reduce reduce)
+{
+    rule->factor[factor].indexed_by = input;
+    rule->factor[factor].reduce = reduce;
+}
+
+/* Links a dimension of an input to a new factor, and returns that. */
+static int factor_dim(mp_rule *rule, int input, int dim)
+{
+    int factor = mp_rule_add_factor(rule, rule->inputs[input].shape.extent[dim]);
+    mp_slot_link(&rule->inputs[input], dim, factor);
+    return factor;
+}
+
+mp_status mp_derive_embedding(mp_rule *rule)
+{
+    int ndim = rule->inputs[0].shape.ndim;
+    if (rule->inputs[1].shape.ndim != 2 ||
+        (mp_dtype_inexact(rule->inputs[0].dtype) && !mp_dtype_inexact(rule->inputs[1].dtype)))
+        return mp_fail(rule->err, MP_EINVAL,
+                       "inputs[1]: expected the weight, a matrix; the indices come first");
+    mp_rule_factor_input(rule);
+    MP_TRY(mp_rule_add_outputs_alike(rule, 1));
+    index_factor(rule, factor_dim(rule, 1, 0), 0, MP_REDUCE_SUM);
+    mp_rule_append(rule, rule->outputs, factor_dim(rule, 1, 1));
+    if (mp_arg_find(rule, "max_norm")) {
+        /* It rescales the rows that it reads, in place, so all copies must read the same ones. */
+        for (int factor = 0; factor < ndim + 2; factor++)
+            rule->factor[factor].whole = true;
+        rule->inputs[1].passes = 0;
+    }
+    return MP_OK;
+}
+
+mp_status mp_derive_index_select(mp_rule *rule)
+{
+    int ndim = rule->inputs[0].shape.ndim, index_ndim = rule->inputs[1].shape.ndim, dim;
+    MP_TRY(mp_arg_dim(rule, "dim", 0, ndim, &dim));
+    if (index_ndim > 1)
+        return mp_fail(rule->err, MP_EINVAL,
+                       "inputs[1].shape: %d dimensions, but the index is a vector", index_ndim);
+    mp_rule_factor_input(rule);
+    MP_TRY(mp_rule_add_outputs(rule, 1));
+    if (ndim == 0)
+        return MP_OK;
+    index_factor(rule, dim, 1, MP_REDUCE_SUM);
+    mp_rule_append_range(rule, rule->outputs, 0, dim);
+    if (index_ndim == 1)
+        mp_rule_append(rule, rule->outputs, factor_dim(rule, 1, 0));
+    else
+        mp_rule_append_whole(rule, rule->outputs, 1);
+    mp_rule_append_range(rule, rule->outputs, dim + 1, ndim);
+    return MP_OK;
+}
+
+/* Links a dimension of the index, or of the source, to a factor that it spans. Where the index
+ * covers only the start of the other, both are needed whole. */
+static mp_status cover(mp_rule *rule, int input, int dim, int factor)
+{
+    int64_t own = rule->inputs[input].shape.extent[dim], other = rule->factor[factor].extent;
+    if (mp_rule_unify(rule, factor, own)) {
+        mp_slot_link(&rule->inputs[input], dim, factor);
+        return MP_OK;
+    }
+    rule->factor[factor].whole = true;
+    int64_t index = rule->inputs[1].shape.extent[dim], indexed = input == 1 ? other : own;
+    if (index > indexed)
+        return mp_fail(rule->err, MP_EINVAL,
+                       "inputs[1].shape[%d]: extent %" PRId64 " is above the %" PRId64
+                       " of inputs[%d]",
+                       dim, index, indexed, input == 1 ? 0 : input);
+    return MP_OK;
+}
+
+/* Makes the input's factors and then one for the index's own dimension. */
+static mp_status link_index(mp_rule *rule)
+{
+    int ndim = rule->inputs[0].shape.ndim;
+    MP_TRY(mp_arg_dim(rule, "dim", 0, ndim, &rule->dim));
+    for (int i = 1; i < rule->input_count; i++)
+        if (rule->inputs[i].shape.ndim != ndim)
+            return mp_fail(rule->err, MP_EINVAL,
+                           "inputs[%d].shape: %d dimensions, but the input has %d", i,
+                           rule->inputs[i].shape.ndim, ndim);
+    mp_rule_factor_input(rule);
+    if (ndim > 0)
+        factor_dim(rule, 1, rule->dim);
+    for (int dim = 0; dim < ndim; dim++) {
+        if (dim != rule->dim)
+            MP_TRY(cover(rule, 1, dim, dim));
+        if (rule->input_count == 3)
+            MP_TRY(cover(rule, 2, dim, dim == rule->dim ? ndim : dim));
+    }
+    return MP_OK;
+}
+
+mp_status mp_derive_gather(mp_rule *rule)
+{
+    const mp_shape *index = &rule->inputs[1].shape;
+    MP_TRY(link_index(rule));
+    MP_TRY(mp_rule_add_outputs(rule, 1));
+    for (int dim = 0; dim < index->ndim; dim++) {
+        if (dim == rule->dim)
+            index_factor(rule, dim, 1, MP_REDUCE_SUM);
+        if (rule->factor[dim].whole)
+            mp_rule_append_whole(rule, rule->outputs, index->extent[dim]);
+        else
+            mp_rule_append(rule, rule->outputs, dim == rule->dim ? index->ndim : dim);
+    }
+    return MP_OK;
+}
+
+mp_status mp_derive_scatter(mp_rule *rule)
+{
+    int ndim = rule->inputs[0].shape.ndim;
+    const char *reduce = rule->row->reduce ? "add" : NULL;
+    MP_TRY(mp_arg_text(rule, "reduce", &reduce));
+    bool adds = reduce && strcmp(reduce, "add") == 0;
+    if (reduce && !adds && strcmp(reduce, "multiply") != 0)
+        return mp_fail(rule->err, MP_EINVAL,
+                       "args.reduce: unknown reduction \"%.64s\"; expected add or multiply",
+                       reduce);
+    for (int i = 0; i < rule->input_count && reduce; i++)
+        rule->inputs[i].passes &= adds ? MP_KINDS_LINEAR : 0;
+    /* PyTorch calls a number in the source's place its "value". */
+    for (size_t i = 0; i < rule->arg_count; i++)
+        if (strcmp(rule->args[i].name, "src") == 0)
+            rule->args[i].name = "value";
+    MP_TRY(link_index(rule));
+    if (ndim > 0) {
+        index_factor(rule, rule->dim, 1, MP_REDUCE_NONE);
+        rule->factor[ndim].reduce = adds ? MP_REDUCE_SUM : MP_REDUCE_NONE;
+    }
+    rule->inputs[0].addend = true;
+    MP_TRY(mp_rule_add_outputs_alike(rule, 1));
+    rule->outputs->dtype = rule->inputs[0].dtype;
+    return MP_OK;
+}
+
+mp_status mp_derive_one_hot(mp_rule *rule)
+{
+    int64_t classes = MP_UNKNOWN;
+    MP_TRY(mp_arg_at_least(rule, "num_classes", MP_UNKNOWN, &classes));
+    if (classes == 0)
+        return mp_fail(rule->err, MP_EINVAL, "args.num_classes: there must be a class");
+    mp_rule_factor_input(rule);
+    /* Without a count, each tile would take its own from its largest index. */
+    for (int factor = 0; factor < rule->factor_count; factor++)
+        rule->factor[factor].whole = classes == MP_UNKNOWN;
+    MP_TRY(mp_rule_add_outputs_alike(rule, 1));
+    mp_rule_append_whole(rule, rule->outputs, classes);
+    return MP_OK;
+}

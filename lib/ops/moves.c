@@ -1,0 +1,125 @@
+#include "ops/moves.h"
+
+#include "core/arithmetic.h"
+#include "ops/regroup.h"
+
+#include <string.h>
+
+bool mp_move_needed(const mp_mesh *mesh, mp_move move)
+{
+    for (int dim = 0; dim < move.from->ndim; dim++)
+        if (!mp_same_tiles(mesh, move.slot->shape.extent[dim], &move.from->dim[dim],
+                           &move.to->dim[dim]))
+            return true;
+    return memcmp(move.from->pending, move.to->pending, sizeof move.from->pending) != 0;
+}
+
+int mp_move_gains(const mp_mesh *mesh, mp_move move)
+{
+    int gains = 0;
+    for (int axis = 0; axis < mesh->axis_count; axis++)
+        gains += move.to->pending[axis] && move.to->pending[axis] != move.from->pending[axis];
+    return gains;
+}
+
+void mp_move_problem_init(const mp_op_context *context, mp_problem *problem)
+{
+    problem->options = context->options;
+    problem->src.mesh = problem->dst.mesh = context->mesh;
+}
+
+static void set_layout(mp_placement *placement, const mp_layout *layout, const mp_shape *shape)
+{
+    memcpy(&placement->layout, layout,
+           offsetof(mp_layout, dim) + (size_t)layout->ndim * sizeof *layout->dim);
+    mp_layout_simplify(&placement->layout, &placement->mesh, shape);
+}
+
+void mp_move_problem_set(mp_move move, mp_problem *problem)
+{
+    problem->shape = move.slot->shape;
+    problem->item_bytes = move.slot->dtype->bytes;
+    set_layout(&problem->src, move.from, &problem->shape);
+    set_layout(&problem->dst, move.to, &problem->shape);
+}
+
+static int64_t least_extent(const mp_mesh *mesh, mp_move move, int dim)
+{
+    return mp_lcm(mp_sharding_pieces(mesh, &move.from->dim[dim]),
+                  mp_sharding_pieces(mesh, &move.to->dim[dim]));
+}
+
+int64_t mp_move_comparable(const mp_mesh *mesh, mp_move move, int64_t traffic)
+{
+    for (int dim = 0; dim < move.from->ndim; dim++)
+        if (move.slot->shape.extent[dim] == MP_UNKNOWN)
+            traffic = mp_saturate((mp_wide)traffic * (mp_wide)mesh->rank_count /
+                                  (mp_wide)least_extent(mesh, move, dim));
+    return traffic;
+}
+
+/* Where an axis cuts: its dimension, or -1, and how many pieces there are before it. */
+typedef struct place {
+    int dim;
+    int64_t outer;
+} place;
+
+static void find_places(const mp_mesh *mesh, const mp_layout *layout, place *places)
+{
+    for (int axis = 0; axis < mesh->axis_count; axis++)
+        places[axis] = (place){-1, 0};
+    for (int dim = 0; dim < layout->ndim; dim++) {
+        int64_t outer = 1;
+        for (int i = 0; i < layout->dim[dim].count; i++) {
+            int32_t factor = layout->dim[dim].factor[i];
+            if (factor >= 0)
+                places[factor] = (place){dim, outer};
+            outer = mp_saturating_mul(outer, mp_factor_parts(mesh, factor));
+        }
+    }
+}
+
+int mp_move_changes(const mp_mesh *mesh, mp_move move)
+{
+    place from[MP_MAX_AXES], to[MP_MAX_AXES];
+    find_places(mesh, move.from, from);
+    find_places(mesh, move.to, to);
+    int changes = 0;
+    for (int axis = 0; axis < mesh->axis_count; axis++)
+        changes += from[axis].dim != to[axis].dim || from[axis].outer != to[axis].outer ||
+                   move.from->pending[axis] != move.to->pending[axis];
+    return changes;
+}
+
+/* The planner's bound is loose where extents do not divide, so those are rounded up to ones that
+ * do, and the floor scaled back. */
+mp_guess mp_move_guess(mp_arena *arena, mp_move move, mp_problem *problem)
+{
+    const mp_shape *shape = &move.slot->shape;
+    int64_t real = 1, rounded = 1;
+    for (int dim = 0; dim < shape->ndim; dim++) {
+        int64_t extent = shape->extent[dim], least = least_extent(&problem->src.mesh, move, dim);
+        if (extent <= 0 || extent % least == 0)
+            continue;
+        problem->shape.extent[dim] = mp_saturating_mul(mp_ceil_div(extent, least), least);
+        real *= extent;
+        rounded = mp_saturating_mul(rounded, problem->shape.extent[dim]);
+    }
+    mp_wide floor = (mp_wide)mp_plan_least_traffic(arena, problem);
+    problem->shape = *shape;
+    if (real == rounded)
+        return (mp_guess){(int64_t)floor, true};
+    return (mp_guess){(int64_t)(floor * (mp_wide)real / (mp_wide)rounded), false};
+}
+
+void mp_cost_accumulate(mp_cost *total, const mp_cost *cost, int item_bytes)
+{
+    total->traffic =
+        mp_saturating_add(total->traffic, mp_saturating_mul(cost->traffic, item_bytes));
+    total->floor = mp_saturating_add(total->floor, mp_saturating_mul(cost->floor, item_bytes));
+    total->peak = mp_max(total->peak, mp_saturating_mul(cost->peak, item_bytes));
+    total->rounds += cost->rounds;
+    total->intra_node_bytes = mp_saturating_add(total->intra_node_bytes, cost->intra_node_bytes);
+    total->inter_node_bytes = mp_saturating_add(total->inter_node_bytes, cost->inter_node_bytes);
+    total->time_ns = mp_saturating_add(total->time_ns, cost->time_ns);
+}

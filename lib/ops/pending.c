@@ -1,0 +1,100 @@
+/* Which reductions stay pending through an operator. Each mesh axis is decided alone. */
+#include "ops/choice.h"
+
+#include <string.h>
+
+/* Reducing equal copies by one of these gives the copy: a replicated term is already pending. */
+enum { IDEMPOTENT = 1 << MP_REDUCE_AVG | MP_KINDS_ORDER | MP_KINDS_LOGIC };
+
+static bool can_keep(const mp_slot *slot, int axis, mp_reduce kind)
+{
+    return slot->term && slot->value->copies[0]->pending[axis] == kind && slot->passes >> kind & 1;
+}
+
+/* Lets a replicated input join a pending reduction. */
+static mp_status join_replicated(mp_rule *rule, mp_choice *choice, int input, int axis,
+                                 mp_reduce kind, mp_error *err)
+{
+    if (IDEMPOTENT >> kind & 1)
+        return MP_OK;
+    if (kind != MP_REDUCE_SUM || !rule->context->resolve)
+        return mp_fail(err, MP_EPRECOND,
+                       "inputs[%d]: it would count once for each rank of the %s pending on %s",
+                       input, mp_reduce_name(kind), rule->context->mesh.name[axis]);
+    rule->inputs[input].once |= 1U << axis;
+    choice->needs_fixup = true;
+    return MP_OK;
+}
+
+/* The keeper's reduction passes, and in each other term one of the same kind if the operator allows
+ * that. */
+static mp_status pass_through(mp_rule *rule, mp_choice *choice, int axis, mp_error *err)
+{
+    int keeper = choice->keeper[axis];
+    mp_slot *inputs = rule->inputs;
+    mp_reduce kind = inputs[keeper].value->copies[0]->pending[axis];
+    if (!can_keep(&inputs[keeper], axis, kind))
+        return MP_OK;
+    inputs[keeper].kept[axis] = (uint8_t)kind;
+    for (int first = 0, end; first < rule->input_count; first = end) {
+        int term = inputs[first].term, kept = MP_NO_INPUT;
+        for (end = first; end < rule->input_count && inputs[end].term == term; end++)
+            if (kept == MP_NO_INPUT && rule->joint >> kind & 1 &&
+                can_keep(&inputs[end], axis, kind))
+                kept = end;
+        if (term == 0 || term == inputs[keeper].term)
+            continue;
+        if (kept != MP_NO_INPUT)
+            inputs[kept].kept[axis] = (uint8_t)kind;
+        else
+            MP_TRY(join_replicated(rule, choice, first, axis, kind, err));
+    }
+    if (rule->reverses_order && MP_KINDS_ORDER >> kind & 1)
+        kind = kind == MP_REDUCE_MAX ? MP_REDUCE_MIN : MP_REDUCE_MAX;
+    choice->pending[axis] = (uint8_t)kind;
+    return MP_OK;
+}
+
+/* The axis cuts a factor that is reduced, so its reduction is left pending. */
+static mp_status reduce_along(mp_rule *rule, mp_choice *choice, int axis, mp_error *err)
+{
+    const mp_factor *factor = &rule->factor[choice->factor_on[axis]];
+    mp_reduce kind = choice->divides ? MP_REDUCE_SUM : factor->reduce;
+    choice->pending[axis] = (uint8_t)kind;
+    for (int i = 0; i < rule->input_count; i++) {
+        mp_slot *slot = &rule->inputs[i];
+        if (slot->addend && can_keep(slot, axis, kind))
+            slot->kept[axis] = (uint8_t)kind;
+        else if (slot->addend)
+            MP_TRY(join_replicated(rule, choice, i, axis, kind, err));
+    }
+    return MP_OK;
+}
+
+mp_status mp_pending_decide(mp_rule *rule, mp_choice *choice, mp_error *err)
+{
+    const mp_mesh *mesh = &rule->context->mesh;
+    memset(choice->pending, MP_REDUCE_NONE, sizeof choice->pending);
+    for (int i = 0; i < rule->input_count; i++) {
+        memset(rule->inputs[i].kept, MP_REDUCE_NONE, sizeof rule->inputs[i].kept);
+        rule->inputs[i].once = 0;
+    }
+    int first = -1;
+    for (int axis = 0; axis < mesh->axis_count; axis++) {
+        int factor = choice->factor_on[axis];
+        if (factor != MP_NO_FACTOR && rule->factor[factor].reduce)
+            MP_TRY(reduce_along(rule, choice, axis, err));
+        else if (factor == MP_NO_FACTOR && choice->keeper[axis] != MP_NO_INPUT)
+            MP_TRY(pass_through(rule, choice, axis, err));
+        if (choice->pending[axis] == MP_REDUCE_NONE)
+            continue;
+        first = first < 0 ? axis : first;
+        if (!mp_reduce_commute(choice->pending[first], choice->pending[axis]))
+            return mp_fail(err, MP_EPRECOND,
+                           "inputs[%d]: a %s pending on %s and a %s pending on %s would not mix",
+                           choice->keeper[axis] > 0 ? choice->keeper[axis] : 0,
+                           mp_reduce_name(choice->pending[first]), mesh->name[first],
+                           mp_reduce_name(choice->pending[axis]), mesh->name[axis]);
+    }
+    return MP_OK;
+}

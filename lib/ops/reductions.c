@@ -1,0 +1,110 @@
+/* Operators that reduce dimensions, or that read all of one. */
+#include "ops/args.h"
+#include "ops/dtypes.h"
+#include "ops/table.h"
+
+#include <inttypes.h>
+
+/* Makes outputs without the dimensions in `mask`. With MP_REDUCE_NONE those are needed whole. */
+static mp_status reduce_dims(mp_rule *rule, uint32_t mask, mp_reduce reduce, int output_count)
+{
+    const mp_shape *shape = &rule->inputs[0].shape;
+    bool keepdim = false;
+    MP_TRY(mp_arg_bool(rule, "keepdim", &keepdim));
+    mp_rule_factor_input(rule);
+    MP_TRY(mp_rule_add_outputs(rule, output_count));
+    for (int dim = 0; dim < shape->ndim; dim++) {
+        bool reduced = mask >> dim & 1;
+        if (reduced && shape->extent[dim] == 0 && MP_KINDS_ORDER >> rule->row->reduce & 1)
+            return mp_fail(rule->err, MP_EINVAL, "inputs[0].shape[%d]: %s of no elements", dim,
+                           rule->row->name);
+        if (reduced)
+            rule->factor[dim].reduce = reduce;
+        for (int i = 0; i < output_count; i++) {
+            if (!reduced)
+                mp_rule_append(rule, &rule->outputs[i], dim);
+            else if (keepdim)
+                mp_rule_append_whole(rule, &rule->outputs[i], 1);
+        }
+    }
+    return MP_OK;
+}
+
+static void pass_own_kind(mp_rule *rule)
+{
+    unsigned own = 1U << rule->row->reduce;
+    rule->inputs[0].passes &= own & MP_KINDS_LINEAR ? MP_KINDS_LINEAR : own;
+}
+
+mp_status mp_derive_reduction(mp_rule *rule)
+{
+    uint32_t mask;
+    MP_TRY(mp_arg_dims(rule, "dim", rule->inputs[0].shape.ndim, &mask));
+    pass_own_kind(rule);
+    return reduce_dims(rule, mask, rule->row->reduce, 1);
+}
+
+mp_status mp_derive_arg_extreme(mp_rule *rule)
+{
+    int dim = -1;
+    if (mp_arg_find(rule, "dim"))
+        MP_TRY(mp_arg_dim(rule, "dim", 0, rule->inputs[0].shape.ndim, &dim));
+    return reduce_dims(rule, dim < 0 ? UINT32_MAX : 1U << dim, MP_REDUCE_NONE, 1);
+}
+
+mp_status mp_derive_extreme(mp_rule *rule)
+{
+    bool largest = rule->row->reduce == MP_REDUCE_MAX;
+    if (rule->input_count == 2) {
+        if (rule->arg_count > 0)
+            return mp_fail(rule->err, MP_EINVAL, "args.%s: it does not go with a second input",
+                           rule->args[0].name);
+        rule->joint = 1U << rule->row->reduce;
+        return mp_derive_pointwise(rule);
+    }
+    if (!mp_arg_find(rule, "dim")) {
+        if (mp_arg_find(rule, "keepdim"))
+            rule->local_op = largest ? "amax" : "amin";
+        pass_own_kind(rule);
+        return reduce_dims(rule, UINT32_MAX, rule->row->reduce, 1);
+    }
+    /* Indices are local, and no reduction of them gives the true ones. */
+    int dim;
+    MP_TRY(mp_arg_dim(rule, "dim", 0, rule->inputs[0].shape.ndim, &dim));
+    MP_TRY(reduce_dims(rule, 1U << dim, MP_REDUCE_NONE, 2));
+    rule->inputs[0].passes = 0;
+    rule->outputs[1].dtype = mp_dtype_named("i64");
+    return MP_OK;
+}
+
+static mp_status read_along(mp_rule *rule, int output_count)
+{
+    int ndim = rule->inputs[0].shape.ndim;
+    MP_TRY(mp_arg_dim(rule, "dim", -1, ndim, &rule->dim));
+    mp_rule_factor_input(rule);
+    if (ndim > 0)
+        rule->factor[rule->dim].whole = true;
+    return mp_rule_add_outputs_alike(rule, output_count);
+}
+
+mp_status mp_derive_along(mp_rule *rule)
+{
+    pass_own_kind(rule);
+    return read_along(rule, 1);
+}
+
+mp_status mp_derive_sort(mp_rule *rule)
+{
+    const mp_shape *shape = &rule->inputs[0].shape;
+    int64_t k = MP_UNKNOWN;
+    MP_TRY(mp_arg_at_least(rule, "k", 0, &k));
+    MP_TRY(read_along(rule, 2));
+    rule->outputs[1].dtype = mp_dtype_named("i64");
+    int64_t extent = shape->ndim > 0 ? shape->extent[rule->dim] : 1;
+    if (k > extent && extent != MP_UNKNOWN)
+        return mp_fail(rule->err, MP_EINVAL, "args.k: %" PRId64 " is above the extent, %" PRId64, k,
+                       extent);
+    for (int i = 0; i < 2 && k != MP_UNKNOWN; i++)
+        rule->outputs[i].shape.extent[rule->dim] = k;
+    return MP_OK;
+}

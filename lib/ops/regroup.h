@@ -1,0 +1,33 @@
+/* The same tiles under another shape. */
+#ifndef MESHPLAN_OPS_REGROUP_H
+#define MESHPLAN_OPS_REGROUP_H
+
+#include "meshplan/layout.h"
+
+/* Dimensions side by side; at most MP_MAX_DIMS + 1. */
+typedef struct mp_run {
+    int count;
+    const int64_t *extent;
+} mp_run;
+
+/* Finds shardings for `to` that leave each element on the ranks where `given` puts it in `from`;
+ * false if the notation has none. The two have the same volume. With unknown extents, the answer
+ * holds for every value that `given` divides evenly. */
+bool mp_regroup(const mp_mesh *mesh, mp_run from, const mp_sharding *given, mp_run to,
+                mp_sharding *out);
+
+/* Whether the two cut `extent` into the same tiles, however they are spelled. */
+bool mp_same_tiles(const mp_mesh *mesh, int64_t extent, const mp_sharding *a, const mp_sharding *b);
+
+/* The sharding of a window that consists of whole blocks of `whole`; false for any other. */
+bool mp_window_project(const mp_sharding *whole, int64_t extent, mp_span window, mp_sharding *out);
+/* The sharding of `extent` that repeats the blocks of one of its windows. */
+bool mp_window_lift(const mp_sharding *window, int64_t length, int64_t extent, mp_sharding *out);
+
+/* The product of its axes and block counts. It saturates. */
+int64_t mp_sharding_pieces(const mp_mesh *mesh, const mp_sharding *sharding);
+
+bool mp_sharding_blocked(const mp_sharding *sharding);
+bool mp_layout_blocked(const mp_layout *layout);
+
+#endif

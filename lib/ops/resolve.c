@@ -1,0 +1,222 @@
+/* A best-first search, ordered by guessed cost, that asks the planner about the candidates which
+ * could win. It covers small spaces whole; in large ones its budgets, which count work and never
+ * time, end it after the neighbourhoods of the best. */
+#include "ops/resolve.h"
+
+#include "core/arithmetic.h"
+#include "ops/candidates.h"
+#include "ops/rating.h"
+#include "ops/signature.h"
+
+#include <string.h>
+
+enum {
+    LEAST_CANDIDATES = 2048,
+    EXPANSIONS = 32,          /* neighbourhoods that fit in the budget of a large mesh */
+    TENSOR_GUESSES = 1 << 18, /* candidates x tensors, which bounds calls with many tensors */
+    PLANNER_QUESTIONS = 256,
+    DECISION_SLOTS = 1024,
+};
+
+typedef struct entry {
+    mp_candidate candidate;
+    mp_rating guess;
+} entry;
+
+typedef struct search {
+    mp_candidate_space space;
+    mp_rater rater;
+    mp_choice scratch;
+    size_t candidate_bytes; /* that the mesh's axes use */
+
+    entry *entries;
+    int count, limit;
+    int32_t *seen; /* open addressing: an entry's index + 1 */
+    uint32_t seen_mask;
+    int32_t *heap;
+    int heap_count;
+
+    mp_rating best;
+    int best_entry; /* or -1 */
+} search;
+
+typedef struct mp_decisions {
+    mp_digest call;
+    mp_candidate candidate;
+} decision;
+
+static bool comes_first(const search *s, int a, int b)
+{
+    const mp_rating *first = &s->entries[a].guess, *second = &s->entries[b].guess;
+    return mp_rating_below(first, second) || (a < b && !mp_rating_below(second, first));
+}
+
+static void push(search *s, int index)
+{
+    int at = s->heap_count++;
+    for (; at > 0 && comes_first(s, index, s->heap[(at - 1) / 2]); at = (at - 1) / 2)
+        s->heap[at] = s->heap[(at - 1) / 2];
+    s->heap[at] = index;
+}
+
+static int pop(search *s)
+{
+    int top = s->heap[0], last = s->heap[--s->heap_count], at = 0;
+    for (int child; (child = 2 * at + 1) < s->heap_count; at = child) {
+        child += child + 1 < s->heap_count && comes_first(s, s->heap[child + 1], s->heap[child]);
+        if (!comes_first(s, s->heap[child], last))
+            break;
+        s->heap[at] = s->heap[child];
+    }
+    s->heap[at] = last;
+    return top;
+}
+
+static void visit(void *context, const mp_candidate *candidate)
+{
+    search *s = context;
+    if (s->count == s->limit)
+        return;
+    uint32_t slot;
+    memcpy(&slot, mp_digest_of(candidate, s->candidate_bytes).bytes, sizeof slot);
+    for (; s->seen[slot & s->seen_mask]; slot++)
+        if (memcmp(&s->entries[s->seen[slot & s->seen_mask] - 1], candidate, s->candidate_bytes) ==
+            0)
+            return;
+    entry *added = &s->entries[s->count];
+    s->seen[slot & s->seen_mask] = ++s->count;
+    added->candidate = *candidate;
+    added->guess = (mp_rating){.of[MP_RATE_FAULTS] = INT64_MAX};
+    if (mp_candidate_choose(&s->space, candidate, &s->scratch))
+        mp_rate_choice(&s->rater, &s->scratch, true, &added->guess);
+    push(s, s->count - 1);
+}
+
+static bool could_win(const search *s, const entry *next)
+{
+    mp_rating hope = next->guess;
+    /* The busiest rank of an uneven move may have much less to do than the guess. */
+    if (hope.uneven)
+        hope.of[MP_RATE_BYTES] /= 2;
+    return hope.of[MP_RATE_FAULTS] == 0 && mp_rating_below(&hope, &s->best);
+}
+
+static mp_status try_entry(search *s, int index)
+{
+    mp_rating rating;
+    mp_candidate_choose(&s->space, &s->entries[index].candidate, &s->scratch);
+    MP_TRY(mp_rate_choice(&s->rater, &s->scratch, false, &rating));
+    if (mp_rating_below(&rating, &s->best)) {
+        s->best = rating;
+        s->best_entry = index;
+    }
+    return MP_OK;
+}
+
+static mp_status start_search(search *s, mp_rule *rule)
+{
+    mp_arena *arena = rule->context->arena;
+    int axes = rule->context->mesh.axis_count;
+    int64_t limit = mp_max(LEAST_CANDIDATES, EXPANSIONS * axes * (axes + rule->factor_count));
+    s->limit = (int)mp_min(limit, TENSOR_GUESSES / (rule->input_count + rule->output_count));
+    s->count = s->heap_count = 0;
+    s->candidate_bytes = (size_t)axes * sizeof(struct mp_axis_place);
+    for (s->seen_mask = 1; s->seen_mask < 2U * (uint32_t)s->limit;)
+        s->seen_mask = 2 * s->seen_mask + 1;
+    MP_ALLOC(arena, s->entries, s->limit, rule->err);
+    MP_ALLOC(arena, s->heap, s->limit, rule->err);
+    MP_ALLOC(arena, s->seen, s->seen_mask + 1, rule->err);
+    memset(s->seen, 0, (s->seen_mask + 1) * sizeof *s->seen);
+    return mp_rater_init(&s->rater, rule, PLANNER_QUESTIONS);
+}
+
+static bool found_free_choice(const search *s)
+{
+    return s->best.of[MP_RATE_FAULTS] == 0 && s->best.of[MP_RATE_BYTES] == 0;
+}
+
+static mp_status run_search(search *s, mp_choice *as_read)
+{
+    s->best = (mp_rating){.of[MP_RATE_FAULTS] = 1};
+    s->best_entry = -1;
+    if (as_read->as_given) {
+        mp_rating rating;
+        MP_TRY(mp_rate_choice(&s->rater, as_read, false, &rating));
+        s->best = rating.of[MP_RATE_FAULTS] ? s->best : rating;
+        if (found_free_choice(s))
+            return MP_OK;
+    }
+    mp_candidate whole = mp_candidate_whole();
+    visit(s, &whole);
+    mp_candidate_seeds(&s->space, visit, s);
+    /* An illegal seed would come last, yet the best choice is often one step from it. */
+    for (int i = 1, seeds = s->count; i < seeds; i++)
+        mp_candidate_neighbours(&s->space, &s->entries[i].candidate, visit, s);
+
+    while (s->heap_count > 0 && s->rater.known_count < s->rater.known_limit) {
+        int index = pop(s);
+        if (could_win(s, &s->entries[index]))
+            MP_TRY(try_entry(s, index));
+        else if (found_free_choice(s))
+            break;
+        if (s->count < s->limit)
+            mp_candidate_neighbours(&s->space, &s->entries[index].candidate, visit, s);
+    }
+    return s->best.of[MP_RATE_FAULTS] ? try_entry(s, 0) : MP_OK;
+}
+
+static mp_status explain_failure(const search *s, mp_error *err)
+{
+    if (s->rater.refusal.status != MP_OK)
+        return mp_fail(err, MP_EPRECOND, "%s", s->rater.refusal.message);
+    return mp_fail(err, MP_EPRECOND,
+                   "wanted: no layouts of the inputs leave these reductions pending; an output may "
+                   "keep a pending reduction but not gain one");
+}
+
+/* Sets `*found` unless the inputs are best left as they lie. */
+static mp_status find_cheapest(search *s, mp_rule *rule, mp_choice *as_read, mp_candidate *out,
+                               bool *found)
+{
+    MP_TRY(start_search(s, rule));
+    MP_TRY(run_search(s, as_read));
+    if (s->best.of[MP_RATE_FAULTS])
+        return explain_failure(s, rule->err);
+    *found = s->best_entry >= 0;
+    if (*found)
+        *out = s->entries[s->best_entry].candidate;
+    return MP_OK;
+}
+
+mp_status mp_resolve(mp_rule *rule, mp_choice *choice)
+{
+    const mp_op_context *context = rule->context;
+    decision fresh = {0}, *remembered = NULL;
+    search s;
+    mp_candidate_space_init(&s.space, rule);
+    if (context->decisions) {
+        fresh.call = mp_sign_call(rule);
+        remembered =
+            &context->decisions[(fresh.call.bytes[0] | fresh.call.bytes[1] << 8) % DECISION_SLOTS];
+    }
+    bool found = remembered && mp_digest_equal(remembered->call, fresh.call);
+    if (found) {
+        fresh = *remembered;
+    } else {
+        mp_arena_mark mark = mp_arena_here(context->arena);
+        mp_status status = find_cheapest(&s, rule, choice, &fresh.candidate, &found);
+        mp_arena_rewind(context->arena, mark);
+        MP_TRY(status);
+    }
+    if (found)
+        mp_candidate_choose(&s.space, &fresh.candidate, choice);
+    if (found && remembered)
+        *remembered = fresh;
+    return mp_choice_apply(rule, choice, rule->err);
+}
+
+mp_status mp_decisions_keep(mp_op_context *context)
+{
+    context->decisions = mp_arena_zeroed(context->arena, DECISION_SLOTS, sizeof(decision));
+    return context->decisions ? MP_OK : mp_arena_fail(context->arena, context->err);
+}

@@ -1,0 +1,143 @@
+/* How one call of an operator relates its tensors' dimensions, whatever their layouts.
+ *
+ * "mk,kn->mn" has the factors m, k and n. A layout for each factor decides the layout of every
+ * tensor: m and n pass through, and the axes of k, which the output lacks, become a pending sum. */
+#ifndef MESHPLAN_OPS_RULE_H
+#define MESHPLAN_OPS_RULE_H
+
+#include "meshplan/infer.h"
+
+enum {
+    MP_MAX_RULE_FACTORS = 64,
+    MP_MAX_PART_FACTORS = MP_MAX_DIMS + 1,
+    MP_MAX_COPIES = 4,
+    MP_NO_WINDOW = -1,
+    MP_NO_INPUT = -1,
+};
+
+/* Sets of reductions. */
+enum {
+    MP_KIND_SUM = 1 << MP_REDUCE_SUM,
+    MP_KIND_PROD = 1 << MP_REDUCE_PROD,
+    MP_KINDS_LINEAR = MP_KIND_SUM | 1 << MP_REDUCE_AVG,
+    MP_KINDS_ORDER = 1 << MP_REDUCE_MAX | 1 << MP_REDUCE_MIN,
+    MP_KINDS_LOGIC = 1 << MP_REDUCE_ALL | 1 << MP_REDUCE_ANY,
+    MP_KINDS_ALL = MP_KINDS_LINEAR | MP_KINDS_ORDER | MP_KINDS_LOGIC | MP_KIND_PROD,
+};
+
+/* A tensor, and the layouts in which it is at hand; the first is its own. */
+typedef struct mp_value {
+    mp_shape shape;
+    const mp_dtype *dtype;
+    int copy_count;
+    const mp_layout *copies[MP_MAX_COPIES];
+} mp_value;
+
+typedef struct mp_factor {
+    int64_t extent;
+    mp_reduce reduce; /* how the tiles' results combine in an output that lacks the factor */
+    bool whole;       /* must not be sharded */
+    int indexed_by;   /* the input that holds indices into it, or MP_NO_INPUT */
+} mp_factor;
+
+/* A run of a tensor's dimensions that, flattened, is the product of these factors; or else one
+ * dimension that is a window on one factor, from `start`. */
+typedef struct mp_part {
+    uint8_t dim, dim_count, factor_count;
+    uint8_t factor[MP_MAX_PART_FACTORS];
+    int64_t start;
+} mp_part;
+
+/* An input or output. A dimension in no part is needed whole.
+ *
+ * For pending reductions, an operator is a sum of terms, each a product of adjacent inputs: add has
+ * two terms and mul has one. A reduction passes through one input of a term at a time. */
+typedef struct mp_slot {
+    mp_shape shape;
+    const mp_dtype *dtype;
+    int part_count;
+    mp_part part[MP_MAX_DIMS];
+    uint64_t factors; /* a bit for each one in a part */
+
+    mp_value *value;         /* input */
+    int term;                /* input: from 1, or 0 for none */
+    unsigned passes;         /* input: the reductions that may stay pending */
+    bool addend;             /* input: added to the result of reducing, as a bias is */
+    const mp_layout *wanted; /* output: or NULL */
+
+    /* What the last mp_choice_apply decided for an input. */
+    uint8_t kept[MP_MAX_AXES]; /* its reductions that stay pending */
+    uint32_t once;             /* the axes along which one rank alone may use it */
+
+    int64_t *local; /* the tile's extents, once the layouts are chosen */
+} mp_slot;
+
+/* What all calls of one request share. */
+typedef struct mp_op_context {
+    mp_arena *arena;
+    mp_error *err;
+    mp_mesh mesh;
+    mp_plan_options options;
+    bool resolve, no_blocks;
+    bool costs_only; /* leave the steps out of plans */
+    int32_t rank;    /* or MP_ALL_RANKS */
+    int32_t coordinate[MP_MAX_AXES];
+    struct mp_decisions *decisions; /* those of earlier calls, or NULL */
+} mp_op_context;
+
+typedef struct mp_rule {
+    const mp_op_context *context;
+    mp_error *err;
+    const struct mp_op_row *row;
+    const char *local_op;
+    mp_arg args[MP_MAX_ARGS];
+    size_t arg_count;
+
+    mp_slot *inputs, *outputs;
+    int input_count, output_count;
+    mp_factor factor[MP_MAX_RULE_FACTORS];
+    int factor_count;
+    bool too_many_dims;
+
+    unsigned joint;      /* the reductions that may be pending in several terms at once */
+    bool reverses_order; /* a pending max comes out as a min */
+    bool broadcasts;     /* an unsharded extent of 1 goes with any tile */
+    int dim;             /* the dimension that the operator works along, for `localize` */
+} mp_rule;
+
+/* Builds the rule for a call. `inputs` must outlive it. */
+mp_status mp_rule_build(const mp_op_context *context, const mp_op_call *call,
+                        mp_value *const *inputs, size_t input_count, mp_rule *rule);
+
+/* The rest is for the functions that derive rules. */
+
+int mp_rule_add_factor(mp_rule *rule, int64_t extent);
+/* Makes a factor of each dimension of the first input, numbered as they are. */
+void mp_rule_factor_input(mp_rule *rule);
+/* Makes outputs without dimensions. */
+mp_status mp_rule_add_outputs(mp_rule *rule, int64_t count);
+/* Makes `count` outputs whose dimensions are the first factors, as many as the first input has. */
+mp_status mp_rule_add_outputs_alike(mp_rule *rule, int64_t count);
+
+/* Gives a factor its extent if that was unknown; false if the two differ. */
+bool mp_rule_unify(mp_rule *rule, int factor, int64_t extent);
+
+mp_part *mp_slot_link(mp_slot *slot, int dim, int factor);
+/* Makes `dim_count` dimensions from `dim` the product of `factor_count` factors from `factor`. */
+void mp_slot_link_run(mp_slot *slot, int dim, int dim_count, int factor, int factor_count);
+
+/* Adds a dimension to an output: one that is needed whole, or a factor. */
+void mp_rule_append_whole(mp_rule *rule, mp_slot *output, int64_t extent);
+void mp_rule_append(mp_rule *rule, mp_slot *output, int factor);
+/* Appends the factors from `first` up to `end`. */
+void mp_rule_append_range(mp_rule *rule, mp_slot *output, int first, int end);
+
+/* Widens `shape` so that `count` dimensions of an input, from `first`, broadcast to it. */
+mp_status mp_rule_widen(const mp_rule *rule, int input, int first, int count, mp_shape *shape);
+/* Links those dimensions to the last ones of `frame`, except where they broadcast. */
+mp_status mp_rule_align(mp_rule *rule, int input, int first, int count, const mp_slot *frame);
+
+/* The product of extents: 0, or else MP_UNKNOWN, if one is. It saturates above every limit. */
+int64_t mp_extent_product(const int64_t *extents, int count);
+
+#endif
