@@ -9,6 +9,7 @@
 enum {
     SHORT_TIMEOUT_MS = 1000,
     LONG_TIMEOUT_MS = 60000,
+    MS_PER_MIB = 1000,
     FIRST_PAUSE_MS = 10,
     LONGEST_PAUSE_MS = 2000,
     /* A frozen daemon costs a whole timeout for each try, so it gets this many timeouts of rest. */
@@ -30,9 +31,12 @@ static int timeout_ms_for(const mp_client *client, const mp_rpc *rpcs, size_t co
     if (client->timeout_ms)
         return client->timeout_ms;
     bool patient = client->mode == MP_CLIENT_STRICT;
-    for (size_t i = 0; i < count; i++)
-        patient |= rpcs[i].method == MP_METHOD_TRANSFER || mp_method_describe(rpcs[i].method)->bulk;
-    return patient ? LONG_TIMEOUT_MS : SHORT_TIMEOUT_MS;
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        patient |= mp_method_describe(rpcs[i].method)->bulk;
+        bytes += rpcs[i].request_bytes;
+    }
+    return (patient ? LONG_TIMEOUT_MS : SHORT_TIMEOUT_MS) + (int)(bytes >> 20) * MS_PER_MIB;
 }
 
 static mp_status encode(mp_arena *arena, mp_query *query, bool spell_out_ids, mp_rpc *rpc)

@@ -28,8 +28,8 @@ typedef struct mp_client_options {
     const char *socket;
     /* In place of the socket, if it has an `exchange`. A client that was made closes it. */
     mp_transport transport;
-    /* How long to wait for a reply. 0: one second for what a worker can plan as fast itself, and
-     * a minute for transfers, schedulers' queries and everything in strict mode. */
+    /* How long to wait for a reply. 0: a second, or a minute for schedulers' queries and in strict
+     * mode; and a second more for each MiB asked. */
     int timeout_ms;
     size_t cache_bytes; /* 0 for 64 MiB */
     bool no_cache;
