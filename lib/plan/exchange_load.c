@@ -256,9 +256,7 @@ static void sum_up(const meter *m, bool by_link, mp_exchange_load *out)
     out->neediest = busiest[MP_TO];
     out->busiest = mp_max(busiest[MP_FROM], busiest[MP_TO]);
     if (by_link)
-        out->time_ns =
-            mp_link_time(&m->planner->problem->options.topology, m->planner->problem->item_bytes,
-                         MP_STEP_EXCHANGE, intra, inter, 1, 1);
+        out->time_ns = mp_link_time(m->planner, MP_STEP_EXCHANGE, intra, inter, 1, 1);
 }
 
 static bool measure(meter *m, bool by_link, mp_exchange_load *out)

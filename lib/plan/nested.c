@@ -53,6 +53,17 @@ static bool unite(mp_digits digits, mp_digits others, mp_digit_list *out)
     return out->count > digits.count;
 }
 
+const mp_route *mp_route_slice_ahead(mp_planner *planner, const mp_route *route, mp_digits target)
+{
+    mp_digits held = route->leg.after;
+    mp_digit_list sliced;
+    mp_digits_copy(&sliced, held);
+    for (const mp_digit *digit = target.at; digit < target.at + target.count; digit++)
+        if (!(mp_digits_axes(held) >> digit->axis & 1) && mp_digit_fits(digit, held))
+            mp_digits_place(&sliced, *digit);
+    return mp_route_extend(planner, route, MP_STEP_SLICE, MP_REDUCE_NONE, mp_digits_of(&sliced));
+}
+
 const mp_route *mp_route_nested(mp_planner *planner, const mp_route *route, mp_digits target)
 {
     mp_digit_list start, end, sliced, moved;

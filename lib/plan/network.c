@@ -54,9 +54,11 @@ static int64_t hops_among(int32_t peers)
     return peers > 2 ? 32 - __builtin_clz((uint32_t)peers - 1) : 1;
 }
 
-int64_t mp_link_time(const mp_topology *topology, int item_bytes, mp_step_op op, int64_t intra_load,
+int64_t mp_link_time(const mp_planner *planner, mp_step_op op, int64_t intra_load,
                      int64_t inter_load, int32_t members, int32_t local_members)
 {
+    const mp_topology *topology = &planner->problem->options.topology;
+    int item_bytes = planner->problem->item_bytes;
     if (!intra_load && !inter_load)
         return 0;
     int64_t intra = intra_load ? topology->intra.latency_ns : 0;
@@ -71,30 +73,16 @@ int64_t mp_link_time(const mp_topology *topology, int item_bytes, mp_step_op op,
                                     transfer_ns(&topology->inter, inter_load, item_bytes)));
 }
 
-static int64_t group_time(const mp_topology *topology, int item_bytes, mp_step_op op, int64_t load,
-                          int32_t members, int32_t local)
+int64_t mp_step_time(const mp_planner *planner, mp_step_op op, int64_t load, mp_digits group)
 {
+    int32_t members = mp_digits_volume(group), local = 1;
+    for (int i = 0; i < group.count; i++)
+        local *= mp_digit_local_size(planner, &group.at[i]);
     /* A direct send that may leave the node is taken to. */
     int64_t intra = local == members ? load : 0;
     if (local < members && op != MP_STEP_PERMUTE && op != MP_STEP_EXCHANGE)
         intra = (int64_t)((mp_wide)load * (uint32_t)(local - 1) / (uint32_t)(members - 1));
-    return mp_link_time(topology, item_bytes, op, intra, load - intra, members, local);
-}
-
-int64_t mp_step_time(const mp_planner *planner, mp_step_op op, int64_t load, mp_digits group)
-{
-    int32_t local = 1;
-    for (int i = 0; i < group.count; i++)
-        local *= mp_digit_local_size(planner, &group.at[i]);
-    return group_time(&planner->problem->options.topology, planner->problem->item_bytes, op, load,
-                      mp_digits_volume(group), local);
-}
-
-int64_t mp_topology_collective_ns(const mp_topology *topology, mp_step_op op, int32_t ranks,
-                                  int32_t nodes, int64_t bytes)
-{
-    int64_t in = op == MP_STEP_ALL_GATHER ? bytes / ranks : bytes;
-    return group_time(topology, 1, op, mp_even_load(op, in, bytes, ranks), ranks, ranks / nodes);
+    return mp_link_time(planner, op, intra, load - intra, members, local);
 }
 
 int64_t mp_least_time(const mp_planner *planner, int64_t traffic, int rounds)

@@ -28,7 +28,7 @@ mp_status mp_plan_store(mp_planner *planner, const mp_route *route, mp_plan **ou
     mp_plan *plan = mp_planner_alloc(planner, 1, bytes);
     if (!plan)
         return mp_arena_fail(planner->arena, err);
-    memset(plan, 0, sizeof *plan); /* the padding is hashed too */
+    memset(plan, 0, sizeof *plan); /* stored plans are compared byte for byte */
     if (!mp_route_cost(planner, route, &plan->cost))
         return mp_arena_fail(planner->arena, err);
     plan->bytes = (uint32_t)bytes;
@@ -37,10 +37,13 @@ mp_status mp_plan_store(mp_planner *planner, const mp_route *route, mp_plan **ou
     for (const mp_route *r = route; r; r = r->earlier)
         store_leg(&r->leg, at -= leg_bytes(&r->leg));
 
-    /* The key brings in the shape and the digests of the rank lists. */
+    /* The key brings in the source, the shape and the digests of the rank lists. */
     uint8_t key[MP_PROBLEM_KEY_BYTES];
+    const char *legs = at + leg_bytes(&planner->start->leg);
+    mp_digest of_legs = mp_digest_of(legs, (size_t)((char *)plan + bytes - legs));
     plan->fingerprint = mp_digest_of(key, mp_problem_key(planner->problem, key));
-    plan->fingerprint = mp_digest_of(plan, bytes);
+    for (size_t i = 0; i < sizeof of_legs.bytes; i++)
+        plan->fingerprint.bytes[i] ^= of_legs.bytes[i];
     *out = plan;
     return MP_OK;
 }

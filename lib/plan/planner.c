@@ -147,6 +147,8 @@ static bool finish_at(mp_planner *planner, const mp_route *route, mp_digits targ
     if (closed_form) {
         const mp_route *found = mp_route_nested(planner, route, target);
         bool nested = found;
+        if (nested && route == planner->start && target.at == planner->target.at)
+            planner->floor = found->score.traffic;
         if (!nested)
             found = mp_route_permuted(planner, route, target, planner->may_exchange);
         arrive(planner, found, target);
@@ -161,6 +163,13 @@ static bool finish_at(mp_planner *planner, const mp_route *route, mp_digits targ
     const mp_route *exchanged =
         mp_route_extend(planner, route, MP_STEP_EXCHANGE, MP_REDUCE_NONE, target);
     arrive(planner, exchanged, target);
+    /* With blocks, ranks hold much of their targets already, and unevenly. Fewer replicas to deal
+     * among can then balance better. */
+    if (closed_form && (mp_digits_any_blocked(target) || mp_digits_any_blocked(route->leg.after)))
+        arrive(planner,
+               mp_route_extend(planner, mp_route_slice_ahead(planner, route, target),
+                               MP_STEP_EXCHANGE, MP_REDUCE_NONE, target),
+               target);
     return exchanged && (closed_form || planner->needs_exchange);
 }
 

@@ -98,6 +98,9 @@ int32_t mp_nested_surplus(mp_digits from, mp_digits to);
 /* Slice, all-to-all and gather, which meet the floor; NULL unless the two are nested. */
 const mp_route *mp_route_nested(mp_planner *planner, const mp_route *route, mp_digits target);
 
+/* Slices the target's idle axes into those of its places that are free. */
+const mp_route *mp_route_slice_ahead(mp_planner *planner, const mp_route *route, mp_digits target);
+
 /* conflict.c, two_hops.c: for even ends that are not nested */
 
 /* With `at_floor`, only a plan that needs no all-to-all. */
@@ -123,7 +126,7 @@ bool mp_find_local_sizes(const mp_topology *topology, const mp_mesh *mesh, int32
 /* How many of the digit's values stay inside a node. */
 int32_t mp_digit_local_size(const mp_planner *planner, const mp_digit *digit);
 /* The estimated time of a step that loads the busiest links so, in groups of `members`. */
-int64_t mp_link_time(const mp_topology *topology, int item_bytes, mp_step_op op, int64_t intra_load,
+int64_t mp_link_time(const mp_planner *planner, mp_step_op op, int64_t intra_load,
                      int64_t inter_load, int32_t members, int32_t local_members);
 /* The same for a load spread evenly over the group. */
 int64_t mp_step_time(const mp_planner *planner, mp_step_op op, int64_t load, mp_digits group);

@@ -99,11 +99,6 @@ mp_status mp_view_build(mp_arena *arena, const mp_problem *problem, const mp_pla
 /* Roughly how many ranks and transfers that view lists, so that a server can tell long work. */
 int64_t mp_view_weight(const mp_problem *problem, const mp_plan *plan, int32_t rank);
 
-/* The planner's estimate for one step among `ranks`, spread evenly over `nodes` (1..ranks), whose
- * larger buffer has `bytes`. Only the topology's links and base latency are read. */
-int64_t mp_topology_collective_ns(const mp_topology *topology, mp_step_op op, int32_t ranks,
-                                  int32_t nodes, int64_t bytes);
-
 MP_END_DECLS
 
 #endif
