@@ -18,7 +18,3 @@ target_compile_definitions(meshplan_proto PRIVATE XXH_INLINE_ALL)
 target_include_directories(meshplan_proto PUBLIC include . PRIVATE ${XXHASH_INCLUDE_DIRS})
 target_include_directories(meshplan_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(meshplan_proto PUBLIC meshplan_lib PkgConfig::PROTOBUF_C Threads::Threads)
-
-add_library(meshplan_pending STATIC pending.c)
-target_include_directories(meshplan_pending PRIVATE ../lib/include)
-target_link_libraries(meshplan_lib INTERFACE meshplan_pending)

@@ -1,0 +1,4 @@
+add_library(meshplan_fake_daemon STATIC fake_daemon.c)
+target_link_libraries(meshplan_fake_daemon PUBLIC meshplan_wire_samples meshplan_client)
+
+meshplan_check_suites(meshplan_fake_daemon)
