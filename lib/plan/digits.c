@@ -50,7 +50,7 @@ int mp_digits_merge(mp_digits digits, mp_digit *out)
     return count;
 }
 
-bool mp_digits_from_layout(const mp_placement *placement, mp_digit_list *out)
+bool mp_digits_from_layout(const mp_placement *placement, const mp_shape *shape, mp_digit_list *out)
 {
     int partings = 0;
     out->count = 0;
@@ -64,7 +64,8 @@ bool mp_digits_from_layout(const mp_placement *placement, mp_digit_list *out)
                 digit = mp_axis_digit(&placement->mesh, factor);
             digit.dim = dim;
             digit.outer = outer;
-            bool parts_blocks = factor < 0 && i > 0 && sharding->factor[i - 1] < 0;
+            bool parts_blocks = factor < 0 && i > 0 && sharding->factor[i - 1] < 0 &&
+                                !mp_sharding_even(sharding, &placement->mesh, shape->extent[dim]);
             outer = mp_saturating_mul(outer, mp_factor_parts(&placement->mesh, factor));
             partings += parts_blocks;
             if (outer > MP_MAX_TENSOR_BYTES || partings > MP_MAX_PLACED - MP_MAX_DIGITS)

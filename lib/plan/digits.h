@@ -65,7 +65,8 @@ void mp_digits_copy(mp_digit_list *list, mp_digits digits);
 int mp_digits_merge(mp_digits digits, mp_digit *out);
 
 /* False if the cuts of a dimension multiply past 2^62, or there are too many. */
-bool mp_digits_from_layout(const mp_placement *placement, mp_digit_list *out);
+bool mp_digits_from_layout(const mp_placement *placement, const mp_shape *shape,
+                           mp_digit_list *out);
 
 /* Parts the digits wherever one of `by` starts or ends inside them. False if the two factor an axis
  * in ways that do not fit, such as 2 x 3 and 3 x 2. */

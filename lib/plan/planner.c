@@ -21,7 +21,7 @@ static mp_status read_arrangement(mp_planner *planner, const char *field,
                                   const mp_placement *placement, mp_digits *out, mp_error *err)
 {
     mp_digit_list list;
-    if (!mp_digits_from_layout(placement, &list))
+    if (!mp_digits_from_layout(placement, &planner->problem->shape, &list))
         return mp_fail(err, MP_ELIMIT,
                        "%s: the blocks are above the limit of 2^62 pieces on a dimension, or of %d "
                        "adjacent counts that do not divide",
