@@ -8,6 +8,9 @@
 #include <limits.h>
 #include <string.h>
 
+/* Enough for the lines of one job's ranks to share a plan; more would only slow one-off lines. */
+enum { BATCH_CACHE_BYTES = 8 << 20 };
+
 static const char grpc_scheme[] = "grpc://", unix_scheme[] = "unix:";
 
 const char *server_of(const invocation *call)
@@ -46,6 +49,7 @@ mp_status connect_client(invocation *call)
     mp_client_options options = {
         .mode = server ? MP_CLIENT_STRICT : MP_CLIENT_IN_PROCESS,
         .no_cache = server != NULL || call->command->run != run_batch,
+        .cache_bytes = BATCH_CACHE_BYTES,
     };
     if (timeout)
         options.timeout_ms = timeout->integer < INT_MAX ? (int)timeout->integer : INT_MAX;

@@ -4,7 +4,7 @@
 #include "progress.h"
 #include "json/input.h"
 
-enum { PIPELINE_DEPTH = 128 };
+enum { PIPELINE_DEPTH = 128, PIPELINE_RANKS = 2048 };
 
 typedef struct line {
     mp_json request;
@@ -18,6 +18,7 @@ typedef struct batch {
     line *lines;
     mp_query *queries;
     size_t line_count, query_count;
+    int32_t ranks; /* that the answers will cover */
     mp_arena_mark empty;
     progress_meter meter;
     const mp_progress *progress;
@@ -34,6 +35,19 @@ static mp_status parse_line(mp_arena *arena, const char *text, size_t bytes, mp_
     return status;
 }
 
+/* Answers that are asked for together are held together, and share the daemon's queue, so bulk
+ * work and answers for whole meshes end a pipeline early. */
+static int32_t ranks_covered(const mp_json *request, const mp_query *query)
+{
+    const mp_json *axes = mp_json_find(request, "mesh");
+    mp_mesh mesh;
+    if (!axes || query->method == MP_METHOD_ESTIMATE || query->method == MP_METHOD_PROPAGATE)
+        return PIPELINE_RANKS;
+    if (query->rank != MP_ALL_RANKS || !mesh_of((mp_mesh_spec){.axes = axes->text}, &mesh))
+        return 1;
+    return mesh.rank_count;
+}
+
 static void add_line(batch *b, const char *text, size_t bytes)
 {
     mp_arena *arena = b->call->arena;
@@ -45,6 +59,7 @@ static void add_line(batch *b, const char *text, size_t bytes)
         query->progress = b->progress;
         added->query = query;
         b->query_count++;
+        b->ranks += ranks_covered(&added->request, query);
     } else {
         added->refusal = (mp_query){.error = query->error};
         added->query = &added->refusal;
@@ -63,6 +78,7 @@ static void answer_lines(batch *b)
         mp_answer_release(done->query->answer);
     }
     b->line_count = b->query_count = 0;
+    b->ranks = 0;
     mp_arena_rewind(b->call->arena, b->empty);
 }
 
@@ -74,7 +90,7 @@ static mp_status answer_input(batch *b, mp_input *in)
         size_t bytes;
         while (mp_input_take_line(in, &text, &bytes)) {
             add_line(b, text, bytes);
-            if (b->line_count == b->depth)
+            if (b->line_count == b->depth || b->ranks >= PIPELINE_RANKS)
                 answer_lines(b);
         }
         answer_lines(b);

@@ -17,6 +17,8 @@ static void describe_plan(const mp_query *query)
 {
     const mp_plan_request *request = query->request;
     mp_mesh mesh;
+    if (query->rank != MP_ALL_RANKS)
+        printf("The steps as rank %d runs them:\n", query->rank);
     mp_draw_view_text(query->answer, mesh_of(request->mesh, &mesh), stdout);
 }
 
@@ -44,8 +46,24 @@ static mp_status save(invocation *call, const char *path)
     return status;
 }
 
+/* Text shows only the first few groups and boxes, so on a large mesh one rank stands for all. */
+static mp_status choose_rank(invocation *call)
+{
+    enum { MOST_RANKS = 256 };
+    mp_query query;
+    mp_problem problem;
+    if (mp_json_read_query(call->arena, &call->request, MP_METHOD_PLAN, &query) != MP_OK ||
+        query.rank != MP_ALL_RANKS || mp_problem_parse(query.request, &problem, NULL) != MP_OK ||
+        problem.src.mesh.rank_count <= MOST_RANKS)
+        return MP_OK;
+    mp_json first = mp_json_of_integer("rank", mp_mesh_rank(&problem.src.mesh, 0));
+    return mp_json_set(call->arena, &call->request, first, call->err);
+}
+
 mp_status run_plan(invocation *call)
 {
+    if (!setting(call, "json"))
+        MP_TRY(choose_rank(call));
     MP_TRY(ask_and_print(call, MP_METHOD_PLAN, describe_plan));
     const char *path = setting(call, "save");
     return path ? save(call, path) : MP_OK;

@@ -76,7 +76,7 @@ mp_status run_transfer(invocation *call)
 {
     if (mp_json_find(&call->request, "candidates"))
         return ask_and_print(call, MP_METHOD_ESTIMATE_TRANSFER, describe_ranking);
-    mp_json bystander = {.kind = MP_JSON_INTEGER, .key = "rank", .integer = BYSTANDER};
+    mp_json bystander = mp_json_of_integer("rank", BYSTANDER);
     if (!setting(call, "json") && !mp_json_find(&call->request, "rank"))
         MP_TRY(mp_json_set(call->arena, &call->request, bystander, call->err));
     return ask_and_print(call, MP_METHOD_TRANSFER, describe_transfer);

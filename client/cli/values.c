@@ -8,9 +8,9 @@
 #include <string.h>
 #include <strings.h>
 
-static mp_json integer(mp_json_kind kind, int64_t value)
+static mp_json truth(bool value)
 {
-    return (mp_json){.kind = kind, .integer = value};
+    return (mp_json){.kind = MP_JSON_BOOL, .integer = value};
 }
 
 static mp_status parse_scaled(const char *text, double scale, mp_json *out, mp_error *err)
@@ -28,7 +28,7 @@ static mp_status parse_scaled(const char *text, double scale, mp_json *out, mp_e
             continue;
         if (!(scaled >= 0 && scaled < 0x1p53))
             return mp_fail(err, MP_EINVAL, "%s is out of range", text);
-        *out = integer(MP_JSON_INTEGER, (int64_t)(scaled + 0.5));
+        *out = mp_json_of_integer(NULL, (int64_t)(scaled + 0.5));
         if (scale == 1 && i == 0 && (double)out->integer != scaled)
             return mp_fail(err, MP_EINVAL, "%s is not a whole number", text);
         return MP_OK;
@@ -75,7 +75,7 @@ static mp_status parse_integers(invocation *call, const char *text, bool ranges,
     *out = (mp_json){.kind = MP_JSON_ARRAY, .count = (uint32_t)count, .items = items};
     for (const char *at = start; *at && scan_run(&at, ranges, &first, &last);)
         for (int64_t i = 0; i <= last - first; i++)
-            *items++ = integer(MP_JSON_INTEGER, first + i);
+            *items++ = mp_json_of_integer(NULL, first + i);
     return MP_OK;
 }
 
@@ -110,7 +110,7 @@ static mp_status parse_by_kind(invocation *call, const flag *given, const char *
     switch (given->kind) {
     case FLAG_ON:
     case FLAG_OFF:
-        *out = integer(MP_JSON_BOOL, given->kind == FLAG_ON);
+        *out = truth(given->kind == FLAG_ON);
         return MP_OK;
     case FLAG_INTEGER:
     case FLAG_THOUSANDTHS:
@@ -142,7 +142,7 @@ mp_status parse_named_argument(invocation *call, const char *text, mp_json *out)
     if (!value)
         return mp_fail(call->err, MP_EINVAL, "expected NAME=VALUE, got \"%s\"", text);
     if (strcasecmp(value, "true") == 0 || strcasecmp(value, "false") == 0)
-        *out = integer(MP_JSON_BOOL, tolower((unsigned char)*value) == 't');
+        *out = truth(tolower((unsigned char)*value) == 't');
     else if (strcmp(value, "None") == 0)
         *out = (mp_json){.kind = MP_JSON_NULL};
     else if (mp_json_parse(call->arena, value, strlen(value), out, NULL) != MP_OK &&

@@ -265,3 +265,8 @@ mp_json mp_json_of_text(const char *key, const char *text)
     return (mp_json){
         .kind = MP_JSON_STRING, .count = (uint32_t)strlen(text), .key = key, .text = text};
 }
+
+mp_json mp_json_of_integer(const char *key, int64_t value)
+{
+    return (mp_json){.kind = MP_JSON_INTEGER, .key = key, .integer = value};
+}

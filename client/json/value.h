@@ -50,5 +50,6 @@ mp_status mp_json_set(mp_arena *arena, mp_json *object, mp_json member, mp_error
 mp_status mp_json_remove(mp_arena *arena, mp_json *object, const char *key, mp_error *err);
 
 mp_json mp_json_of_text(const char *key, const char *text);
+mp_json mp_json_of_integer(const char *key, int64_t value);
 
 #endif

@@ -28,6 +28,11 @@ def test_plan_prints_steps_groups_and_costs(cli):
     assert "group [2,3]\n   buffer [4,4] -> [4,8], receives 64 B" in cli(*GATHER, "--rank", 3)
 
 
+def test_on_a_large_mesh_one_rank_stands_for_all(cli):
+    words = shlex.split("plan --mesh a=512,b=2048 --from a,b --to b,a")
+    assert cli(*words) == cli(*words, "--rank", 0)
+
+
 def test_flags_mean_what_the_keys_of_batch_mean(cli):
     flags = """--mesh a=2,b=2 --ranks 4-5,0,1 --shape 64x64 --dtype bf16 --from a,b --to b,a
         --steps collective --no-all-to-all --rank 5 --boxes --ranks-per-node 4 --preset h100-hdr
