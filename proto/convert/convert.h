@@ -21,7 +21,7 @@ mp_status mp_encode(const mp_encoder *encoder, const mp_mapping *mapping, const 
 
 typedef struct mp_decoder {
     mp_arena *arena;
-    mp_cache *ids; /* long lists by digest; NULL for messages that have none */
+    mp_cache *ids; /* long lists by digest; NULL for answers, which have none */
 
     int32_t rank;             /* the asking rank, or MP_ALL_RANKS */
     bool taught_ids;          /* a list came with its digest, for the sake of being remembered */

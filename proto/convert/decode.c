@@ -201,7 +201,9 @@ mp_status mp_decode(mp_decoder *decoder, const mp_mapping *mapping, mp_bytes byt
     decoder->rank = MP_ALL_RANKS;
     decoder->taught_ids = false;
     const ProtobufCMessage *message;
-    MP_TRY(mp_unpack(decoder->arena, mapping->descriptor, bytes, &message, err));
+    /* Answers are bounded by the arena alone: a table of zero costs is all empty messages. */
+    size_t limit_bytes = decoder->ids ? mp_unpack_allowance(bytes.size) : PTRDIFF_MAX;
+    MP_TRY(mp_unpack(decoder->arena, mapping->descriptor, bytes, limit_bytes, &message, err));
     *out = mp_arena_zeroed(decoder->arena, 1, mapping->bytes);
     if (!*out)
         return mp_arena_fail(decoder->arena, err);

@@ -4,9 +4,14 @@
 #include <iconv.h>
 #include <string.h>
 
-/* A list of one-letter strings takes 29 times its bytes, and nothing useful takes more. Empty
- * messages and unknown fields take up to 75 times. */
-enum { MOST_GROWTH = 32, SPARE_BYTES = 1 << 16 };
+/* Unpacked, a list of one-letter layouts takes 29 times its bytes; a model, which alone can be
+ * long, takes 4 to 8 times. Empty messages and unknown fields would take 75 times and more. */
+size_t mp_unpack_allowance(size_t request_bytes)
+{
+    enum { SHORT_GROWTH = 32, LONG_GROWTH = 8, SHORT_BYTES = 4 << 20, SPARE_BYTES = 1 << 16 };
+    size_t short_bytes = request_bytes < SHORT_BYTES ? request_bytes : SHORT_BYTES;
+    return SPARE_BYTES + SHORT_GROWTH * short_bytes + LONG_GROWTH * (request_bytes - short_bytes);
+}
 
 typedef struct budget {
     mp_arena *arena;
@@ -39,9 +44,9 @@ static void leave_to_arena(void *context, void *pointer)
 }
 
 mp_status mp_unpack(mp_arena *arena, const ProtobufCMessageDescriptor *descriptor, mp_bytes bytes,
-                    const ProtobufCMessage **out, mp_error *err)
+                    size_t limit_bytes, const ProtobufCMessage **out, mp_error *err)
 {
-    budget room = {.arena = arena, .left_bytes = SPARE_BYTES + MOST_GROWTH * bytes.size};
+    budget room = {.arena = arena, .left_bytes = limit_bytes};
     ProtobufCAllocator allocator = {allocate, leave_to_arena, &room};
     *out = protobuf_c_message_unpack(descriptor, &allocator, bytes.size, bytes.data);
     if (*out)
@@ -49,8 +54,8 @@ mp_status mp_unpack(mp_arena *arena, const ProtobufCMessageDescriptor *descripto
     if (room.arena_failed)
         return mp_arena_fail(arena, err);
     if (room.spent)
-        return mp_fail(err, MP_ELIMIT, "%s: unpacks to more than the limit of %d times its size",
-                       descriptor->short_name, MOST_GROWTH);
+        return mp_fail(err, MP_ELIMIT, "%s: %zu bytes unpack to more than their limit of %zu",
+                       descriptor->short_name, bytes.size, limit_bytes);
     return mp_fail(err, MP_EINVAL, "%s: truncated, or not this protobuf message",
                    descriptor->short_name);
 }

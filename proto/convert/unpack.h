@@ -7,9 +7,12 @@
 
 #include <protobuf-c/protobuf-c.h>
 
-/* Fails with MP_ELIMIT if the message would be out of all proportion to its bytes. */
+/* The memory that no meaningful request of this size exceeds. */
+size_t mp_unpack_allowance(size_t request_bytes);
+
+/* Fails with MP_ELIMIT if the message would take more than `limit_bytes`. */
 mp_status mp_unpack(mp_arena *arena, const ProtobufCMessageDescriptor *descriptor, mp_bytes bytes,
-                    const ProtobufCMessage **out, mp_error *err);
+                    size_t limit_bytes, const ProtobufCMessage **out, mp_error *err);
 
 /* The errors of the rest start with ": ", to follow a field's name. */
 

@@ -82,14 +82,19 @@ START_TEST(messages_cannot_swell_without_bound)
     mp_error error;
     mp_status status =
         serve(service, MP_METHOD_WARM, repeated("\x1a\x00", 2, 1 << 17), NULL, &error);
-    ASSERT_REFUSED(status, MP_ELIMIT, error, "32 times its size");
+    ASSERT_REFUSED(status, MP_ELIMIT, error, "262144 bytes unpack to more than their limit");
 
-    /* The densest request that means something passes. */
+    /* The densest request that means something gets as far as its missing mesh. */
+    status = serve(service, MP_METHOD_ESTIMATE, repeated("\x3a\x01x\x42\x01x", 6, (1 << 16) + 1),
+                   NULL, &error);
+    ASSERT_REFUSED(status, MP_EINVAL, error, "mesh");
+
     mp_decoder decoder = {.arena = sample_arena()};
-    void *request;
-    ck_assert_int_eq(mp_decode(&decoder, mp_handler_find(MP_METHOD_ESTIMATE)->request,
-                               repeated("\x3a\x01x", 3, (1 << 17) + 1), &request, &error),
+    void *answer;
+    ck_assert_int_eq(mp_decode(&decoder, mp_handler_find(MP_METHOD_ESTIMATE)->answer,
+                               repeated("\x0a\x00", 2, 1 << 16), &answer, &error),
                      MP_OK);
+    ck_assert_uint_eq(((const mp_estimates *)answer)->count, 1 << 16);
     mp_service_free(service);
 
     service = mp_service_new(&(mp_service_options){.work_bytes = 1 << 16});

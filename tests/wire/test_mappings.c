@@ -87,8 +87,8 @@ static void cover(uint8_t *bytes, size_t offset, size_t count, size_t item_bytes
 
 static void cover_members(const mp_mapping *mapping, uint8_t *bytes)
 {
-    for (const mp_field *field = mapping->fields; field < mapping->fields + mapping->field_count;
-         field++) {
+    for (size_t row = 0; row < mapping->field_count; row++) {
+        const mp_field *field = &mapping->fields[row];
         size_t item_bytes = mp_field_item_bytes(field);
         size_t count = field->capacity ? field->capacity : 1;
         if (field->variant)
