@@ -108,6 +108,14 @@ static mp_status apply(invocation *call, const flag_set *set, const flag *known)
     return store(call, known, values[count - 1]);
 }
 
+/* In the table's order, where a flag for a whole object comes before those for its keys. */
+static mp_status apply_table(invocation *call, const flag_set *set, const flag *table)
+{
+    for (; table && table->name; table++)
+        MP_TRY(apply(call, set, table));
+    return MP_OK;
+}
+
 mp_status find_command(const char *name, const command **out, mp_error *err)
 {
     const command *nearest = commands;
@@ -156,15 +164,12 @@ mp_status parse_arguments(invocation *call, int argc, char **argv)
         call->operand_count = argc - optind;
     }
 
-    size_t done = 0;
-    for (; global_flags[done].name; done++)
-        MP_TRY(apply(call, &set, set.known[done]));
+    MP_TRY(apply_table(call, &set, global_flags));
     if (setting(call, "help") || setting(call, "version"))
         return MP_OK;
     MP_TRY(take_operands(call));
-    /* In the table's order, where a flag for a whole object comes before those for its keys. */
-    for (; done < set.known_count; done++)
-        MP_TRY(apply(call, &set, set.known[done]));
+    for (int i = 0; call->command && i < MAX_FLAG_TABLES; i++)
+        MP_TRY(apply_table(call, &set, call->command->flags[i]));
     return MP_OK;
 }
 

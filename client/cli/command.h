@@ -95,6 +95,8 @@ mp_status ask_and_print(invocation *call, mp_method method, void (*describe)(con
 
 /* plan.c: the mesh of a request that was answered. */
 const mp_mesh *mesh_of(mp_mesh_spec spec, mp_mesh *out);
+/* Text shows only the first few groups and boxes, so on a large mesh one rank stands for all. */
+mp_status choose_rank(invocation *call);
 
 /* The commands. */
 mp_status run_batch(invocation *call);

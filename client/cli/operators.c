@@ -188,7 +188,7 @@ static mp_status print_named_op(invocation *call, const char *name)
 
 static void print_families(void)
 {
-    enum { NAME_COLUMN = 15 };
+    enum { NAME_COLUMN = 19 };
     mp_op_info op;
     int column = 0;
     const char *family = "";

@@ -17,9 +17,12 @@ static void describe_plan(const mp_query *query)
 {
     const mp_plan_request *request = query->request;
     mp_mesh mesh;
-    if (query->rank != MP_ALL_RANKS)
-        printf("The steps as rank %d runs them:\n", query->rank);
     mp_draw_view_text(query->answer, mesh_of(request->mesh, &mesh), stdout);
+    bool unknown = !request->shape;
+    for (size_t dim = 0; !unknown && dim < request->ndim; dim++)
+        unknown = request->shape[dim] == MP_UNKNOWN;
+    if (unknown)
+        puts("Costs take each unknown extent as the least that both layouts divide.");
 }
 
 static mp_status write_saved_plan(invocation *call, const char *path, const mp_view *view)
@@ -46,8 +49,7 @@ static mp_status save(invocation *call, const char *path)
     return status;
 }
 
-/* Text shows only the first few groups and boxes, so on a large mesh one rank stands for all. */
-static mp_status choose_rank(invocation *call)
+mp_status choose_rank(invocation *call)
 {
     enum { MOST_RANKS = 256 };
     mp_query query;

@@ -70,6 +70,7 @@ mp_status run_show(invocation *call)
     if (!mp_json_find(&call->request, "from") && !mp_json_find(&call->request, "to"))
         return ranked ? ask_and_print(call, MP_METHOD_TILE, describe_tile) : show_layout(call);
     mp_query query;
+    MP_TRY(choose_rank(call));
     MP_TRY(ask(call, MP_METHOD_PLAN, &query));
     mp_status status = show_plan(call, &query);
     mp_answer_release(query.answer);

@@ -53,6 +53,10 @@ static double bytes_with_others(const mp_pieces *pieces, int32_t member, int32_t
 
 static void print_own_part(const mp_view *view, const mp_step *step, const char *indent, FILE *out)
 {
+    if (!step->groups.count && !step->pair_count) {
+        fprintf(out, "%s   takes no part, and keeps its buffer\n", indent);
+        return;
+    }
     double sent = bytes_with_others(&step->send, step->groups.member, view->item_bytes);
     double received = bytes_with_others(&step->receive, step->groups.member, view->item_bytes);
     fprintf(out, "%s   buffer %s -> %s", indent, mp_phrase_shape(step->in_shape, view->ndim).text,
@@ -68,6 +72,8 @@ void mp_draw_steps_text(const mp_view *view, const mp_mesh *mesh, const char *in
 {
     if (!view->step_count)
         fprintf(out, "%sno steps: every rank has its tile already\n", indent);
+    else if (view->rank != MP_ALL_RANKS)
+        fprintf(out, "%sThe steps as rank %d runs them:\n", indent, view->rank);
     for (size_t i = 0; i < view->step_count; i++) {
         const mp_step *step = &view->steps[i];
         fprintf(out, "%s%zu. %s\n", indent, i + 1, mp_phrase_step(step, mesh).text);

@@ -4,7 +4,6 @@
 
 static mp_status read_arg(const mp_json_place *at, mp_arg *arg)
 {
-    static const mp_json_field item = {.read = mp_json_read_int64, .item_bytes = sizeof(int64_t)};
     const mp_json *value = at->value;
     *arg = (mp_arg){.name = value->key};
     switch (value->kind) {
@@ -21,13 +20,9 @@ static mp_status read_arg(const mp_json_place *at, mp_arg *arg)
     case MP_JSON_STRING:
         arg->kind = MP_ARG_TEXT;
         return mp_json_read_text(at, (void *)&arg->text);
-    default: {
-        void *integers = NULL;
-        MP_TRY(mp_json_read_list(at, &item, &integers, &arg->count));
+    default:
         arg->kind = MP_ARG_INTS;
-        arg->integers = integers;
-        return MP_OK;
-    }
+        return mp_json_read_int64s(at, &arg->integers, &arg->count);
     }
 }
 

@@ -194,6 +194,15 @@ mp_status mp_json_read_int64(const mp_json_place *at, void *out)
     return MP_OK;
 }
 
+mp_status mp_json_read_int64s(const mp_json_place *at, const int64_t **values, size_t *count)
+{
+    static const mp_json_field item = {.read = mp_json_read_int64, .item_bytes = sizeof(int64_t)};
+    void *items = NULL;
+    mp_status status = mp_json_read_list(at, &item, &items, count);
+    *values = items;
+    return status;
+}
+
 static mp_status read_int32_from(const mp_json_place *at, int32_t least, int32_t *out)
 {
     int64_t wide;

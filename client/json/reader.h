@@ -36,6 +36,8 @@ mp_status mp_json_read_fields(const mp_json_place *at, const mp_json_field *fiel
 mp_status mp_json_read_list(const mp_json_place *at, const mp_json_field *item, void **items,
                             size_t *count);
 
+mp_status mp_json_read_int64s(const mp_json_place *at, const int64_t **values, size_t *count);
+
 mp_json_place mp_json_enter(const mp_json_place *at, const mp_json *item);
 
 /* Puts the path before the error's message, and returns `status`. */

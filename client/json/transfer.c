@@ -2,9 +2,13 @@
 
 #include "json/plan.h"
 
-#define NUMBERS_AT(type, member) \
-    mp_json_read_int64, MP_JSON_LIST_AT(type, member.values, member.count)
 #define TENSOR_AT(member) MP_JSON_AT(mp_transfer_tensor, member)
+
+static mp_status read_numbers(const mp_json_place *at, void *out)
+{
+    mp_numbers *numbers = out;
+    return mp_json_read_int64s(at, &numbers->values, &numbers->count);
+}
 
 static mp_status read_meshes(const mp_json_place *at, void *out)
 {
@@ -24,9 +28,9 @@ static mp_status read_meshes(const mp_json_place *at, void *out)
 
 static const mp_json_field piece_fields[] = {
     {"rank", mp_json_read_rank, MP_JSON_AT(mp_raw_piece, rank), .required = true},
-    {"offset", NUMBERS_AT(mp_raw_piece, offset)},
-    {"size", NUMBERS_AT(mp_raw_piece, size)},
-    {"local_offset", NUMBERS_AT(mp_raw_piece, local_offset)},
+    {"offset", read_numbers, MP_JSON_AT(mp_raw_piece, offset)},
+    {"size", read_numbers, MP_JSON_AT(mp_raw_piece, size)},
+    {"local_offset", read_numbers, MP_JSON_AT(mp_raw_piece, local_offset)},
     {0},
 };
 
@@ -42,16 +46,16 @@ const mp_json_field mp_json_placing_fields[] = {
      MP_JSON_LIST_AT(mp_transfer_tensor, to.pieces, to.piece_count)},
     {"from_buffer", mp_json_read_text, TENSOR_AT(from.buffer)},
     {"to_buffer", mp_json_read_text, TENSOR_AT(to.buffer)},
-    {"from_offset", NUMBERS_AT(mp_transfer_tensor, from.offset)},
-    {"to_offset", NUMBERS_AT(mp_transfer_tensor, to.offset)},
-    {"align", NUMBERS_AT(mp_transfer_tensor, align)},
+    {"from_offset", read_numbers, TENSOR_AT(from.offset)},
+    {"to_offset", read_numbers, TENSOR_AT(to.offset)},
+    {"align", read_numbers, TENSOR_AT(align)},
     {"tied_to", mp_json_read_text, TENSOR_AT(tied_to)},
     {0},
 };
 
 static const mp_json_field tensor_fields[] = {
     {"name", mp_json_read_text, TENSOR_AT(name)},
-    {"shape", NUMBERS_AT(mp_transfer_tensor, shape), .required = true},
+    {"shape", read_numbers, TENSOR_AT(shape), .required = true},
     {"", .fields = mp_json_placing_fields},
     {0},
 };

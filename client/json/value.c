@@ -16,7 +16,7 @@ typedef struct builder {
     size_t open[MP_JSON_MAX_DEPTH]; /* each open container's place on the stack */
     int depth;
     const char *key;
-    char *pool; /* for all text, which with its NULs at most doubles */
+    char *pool; /* for all text; within a document, a NUL replaces a quote or a separator */
     mp_status status;
     mp_error *err;
 } builder;
@@ -193,7 +193,7 @@ static mp_status parse(mp_arena *arena, const char *text, size_t bytes, bool man
         bytes -= 3;
     }
     builder b = {.arena = arena, .err = err};
-    MP_ALLOC(arena, b.pool, 2 * bytes + 2, err);
+    MP_ALLOC(arena, b.pool, (many ? 2 : 1) * bytes + 2, err);
     yajl_handle parser = yajl_alloc(&callbacks, NULL, &b);
     if (!parser)
         return mp_fail(err, MP_ENOMEM, "out of memory");

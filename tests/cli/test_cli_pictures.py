@@ -2,9 +2,11 @@
 
 import itertools
 import shlex
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
+from support.programs import ROOT
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -111,3 +113,12 @@ def test_a_plan_is_drawn_from_the_source_tiles_to_the_target_tiles(
 )
 def test_what_cannot_be_drawn_is_refused(cli, flags, cause):
     assert cause in cli.refusal("show", *shlex.split(flags))
+
+
+def test_the_manual_has_the_pictures_that_the_command_draws(cli):
+    kept = ROOT / "docs/img"
+    env = cli.env | {"MESHPLAN": cli.program}
+    subprocess.run([kept / "make.sh", cli.directory], env=env, check=True)
+    drawn = {path.name: path.read_text() for path in cli.directory.glob("*.svg")}
+    assert drawn
+    assert drawn == {name: (kept / name).read_text() for name in drawn}, "run docs/img/make.sh"
