@@ -13,7 +13,9 @@ OURS, PEER, MISSED = "#1b6ca8", "#b0b0b0", "#c8553d"
 
 
 def save(figure, name):
-    figure.savefig(ROOT / "docs/img" / name, bbox_inches="tight", metadata={"Date": None})
+    """Returns the Markdown that shows it."""
+    figure.savefig(PAGE.parent / f"img/{name}.svg", bbox_inches="tight", metadata={"Date": None})
+    return f"![{figure.axes[0].get_xlabel()}](img/{name}.svg)"
 
 
 def bar_chart(results):
@@ -36,7 +38,7 @@ def plot_traffic(results):
         axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=7)
     axes.set_xlabel("data moved, as a multiple of the floor")
     axes.legend(frameon=False)
-    save(figure, "benchmark-traffic.svg")
+    return save(figure, "benchmark-traffic")
 
 
 def plot_ratios(results):
@@ -46,18 +48,21 @@ def plot_ratios(results):
     axes.bar_label(bars, [report.quantity(r["ratio"], "x") for r in results], padding=2, fontsize=7)
     axes.set_xscale("log")
     axes.set_xlabel("times faster than the peer (red: short of the goal)")
-    save(figure, "benchmark-speed.svg")
+    return save(figure, "benchmark-speed")
 
 
 def publish(results, seed, quick):
     plt.rcParams.update({"font.size": 8, "svg.fonttype": "none", "svg.hashsalt": "meshplan"})
-    plot_traffic([r for r in results if r["benchmark"].startswith("quality.") and r["ratio"]])
-    plot_ratios([r for r in results if r["unit"] in ("s", "/s") and r["ratio"]])
+    traffic = plot_traffic(
+        [r for r in results if r["benchmark"].startswith("quality.") and r["ratio"]]
+    )
+    speed = plot_ratios([r for r in results if r["unit"] in ("s", "/s") and r["ratio"]])
 
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     machine = f"{os.cpu_count()} cores" + (f" of {processor[1]}" if processor else "")
     size = "quick" if quick else "full"
-    text = f"A {size} run with seed {seed} on {machine}.\n\n{report.table(results)}"
+    origin = f"A {size} run with seed {seed} on {machine}."
+    text = "\n\n".join([origin, traffic, speed, report.table(results)])
     start, end = "<!-- results -->", "<!-- end of results -->"
     page = PAGE.read_text()
     PAGE.write_text(f"{page[: page.index(start)]}{start}\n{text}\n\n{page[page.index(end) :]}")

@@ -94,5 +94,5 @@ def test_the_readme_lists_every_page():
 
 def test_a_wrong_example_is_caught():
     (block,) = pages.blocks("```console\n$ false\n$ echo \\\n  $?\n0\n```\n")
-    with pytest.raises(AssertionError, match="printed\n1\nbut the page shows\n0"):
+    with pytest.raises(AssertionError, match=r"printed\s+1\s+but the page shows\s+0"):
         check_session(block)
