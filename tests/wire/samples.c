@@ -3,6 +3,8 @@
 #include "convert/convert.h"
 #include "service/job.h"
 
+#include <stdlib.h>
+
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define PICK(array) (array)[random_below(COUNT(array))]
 
@@ -159,7 +161,8 @@ const mp_question *sample_questions(void)
 static mp_bytes encoded(mp_encoder encoder, const mp_mapping *mapping, const void *value)
 {
     const ProtobufCMessage *message;
-    ck_assert_int_eq(mp_encode(&encoder, mapping, value, &message, NULL), MP_OK);
+    if (mp_encode(&encoder, mapping, value, &message, NULL) != MP_OK)
+        abort(); /* the fuzzers come here too, outside Check */
     uint8_t *data = mp_arena_alloc(sample_arena(), protobuf_c_message_get_packed_size(message), 1);
     return (mp_bytes){data, protobuf_c_message_pack(message, data)};
 }

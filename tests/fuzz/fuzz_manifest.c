@@ -1,0 +1,37 @@
+/* The inputs of `meshplan manifest`: rules, a NUL, and the header of a safetensors file. */
+#include "fuzz/fuzz.h"
+#include "json/manifest.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+static mp_status list_tensors(mp_arena *arena, const uint8_t *header, uint64_t bytes,
+                              mp_stored_tensor **tensors, size_t *count)
+{
+    char path[32];
+    int file = memfd_create("model", 0);
+    REQUIRE(write(file, &bytes, sizeof bytes) == sizeof bytes &&
+            write(file, header, bytes) == (ssize_t)bytes);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    mp_status status = mp_safetensors_list(arena, (const char *[]){path}, 1, tensors, count, &err);
+    close(file);
+    return status;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    mp_arena *arena = fuzz_arena();
+    size_t rules_bytes = strnlen((const char *)data, size), count;
+    mp_stored_tensor *tensors;
+    mp_json rules, manifest;
+    if (rules_bytes == size ||
+        !accepted(list_tensors(arena, data + rules_bytes + 1, size - rules_bytes - 1, &tensors,
+                               &count)) ||
+        !accepted(mp_json_parse(arena, (const char *)data, rules_bytes, &rules, &err)) ||
+        !accepted(mp_manifest_build(arena, &rules, tensors, count, &manifest, &err)))
+        return 0;
+    mp_json_writer *writer = mp_json_writer_new(fuzz_sink());
+    mp_json_put_manifest(writer, &manifest);
+    mp_json_writer_free(writer);
+    return 0;
+}
