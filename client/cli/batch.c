@@ -30,6 +30,8 @@ static mp_status parse_line(mp_arena *arena, const char *text, size_t bytes, mp_
 {
     enum { ENOUGH_FOR_THE_ID = 4096 };
     mp_status status = mp_json_parse(arena, text, bytes, out, err);
+    if (status == MP_EINVAL && bytes == 1)
+        return mp_error_prefix(err, status, "each request must be on one line; ");
     if (bytes > MP_JSON_MAX_TEXT_BYTES)
         mp_json_parse(arena, text, ENOUGH_FOR_THE_ID, out, NULL);
     return status;

@@ -150,18 +150,31 @@ static const yajl_callbacks callbacks = {
     .yajl_end_array = on_close,
 };
 
-static mp_status syntax_error(yajl_handle parser, const char *text, size_t place, mp_error *err)
+/* `place` is just past the fault. The message quotes the text around it. */
+static mp_status syntax_error(yajl_handle parser, const char *text, size_t bytes, size_t place,
+                              mp_error *err)
 {
+    enum { CONTEXT_BYTES = 16 };
     size_t line = 1, line_start = 0;
     for (size_t i = 0; i + 1 < place; i++)
         if (text[i] == '\n') {
             line++;
             line_start = i + 1;
         }
+    size_t from = place - line_start > CONTEXT_BYTES ? place - CONTEXT_BYTES : line_start,
+           to = place;
+    while (to < bytes && to < place + CONTEXT_BYTES / 2 && !strchr("\r\n", text[to]))
+        to++;
+    size_t before = place - (place > 0);
+    while (before > 0 && strchr(" \t\r\n", text[before - 1]))
+        before--;
+
     unsigned char *report = yajl_get_error(parser, false, NULL, 0);
     const char *cause = report ? (const char *)report : "";
-    mp_error_set(err, MP_EINVAL, "column %zu: %.*s", place - line_start, (int)strcspn(cause, "\n"),
-                 cause);
+    if (before > 0 && text[before - 1] == ',' && (text[place - 1] == '}' || text[place - 1] == ']'))
+        cause = "a comma before the closing bracket";
+    mp_error_set(err, MP_EINVAL, "column %zu, near `%.*s`: %.*s", place - line_start,
+                 (int)(to - from), text + from, (int)strcspn(cause, "\n"), cause);
     yajl_free_error(parser, report);
     if (line > 1)
         mp_error_prefix(err, MP_EINVAL, "line %zu, ", line);
@@ -172,13 +185,13 @@ static void run_parser(builder *b, yajl_handle parser, const char *text, size_t 
 {
     yajl_config(parser, yajl_allow_comments, 1);
     yajl_status parsed = yajl_parse(parser, (const unsigned char *)text, bytes);
-    size_t place = yajl_get_bytes_consumed(parser);
-    if (parsed == yajl_status_ok) {
-        place = bytes;
-        parsed = yajl_complete_parse(parser);
+    if (parsed == yajl_status_error) {
+        size_t place = yajl_get_bytes_consumed(parser);
+        b->status = syntax_error(parser, text, bytes, place < bytes ? place : bytes, b->err);
+    } else if (parsed == yajl_status_ok && yajl_complete_parse(parser) == yajl_status_error) {
+        b->status = mp_fail(b->err, MP_EINVAL, "not JSON: the text %s",
+                            b->height ? "ends before its value does" : "holds no value");
     }
-    if (parsed == yajl_status_error)
-        b->status = syntax_error(parser, text, place < bytes ? place : bytes, b->err);
 }
 
 static mp_status parse(mp_arena *arena, const char *text, size_t bytes, bool many, mp_json *out,

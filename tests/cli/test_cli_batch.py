@@ -142,6 +142,11 @@ def test_ids_come_back_whatever_they_are(cli):
 
 BAD_LINES = [
     (b"plan this", "not JSON at column"),
+    (b"{", "each request must be on one line"),
+    (b'{"mesh":"a=2"', "ends before its value does"),
+    (b'{"shape":[8,NaN]}', 'near `{"shape":[8,NaN]}`'),
+    (b'{"shape":[8, ]}', "a comma before the closing bracket"),
+    (b'{"shape":[8],}', "a comma before the closing bracket"),
     (b"[1]", "expected an object, got a list"),
     (b'{"mesh":"a=2"} {"mesh":"a=2"}', "trailing garbage"),
     (b'{"mesh":"a=2","mesh":"a=4"}', 'the key "mesh" stands twice'),
