@@ -94,8 +94,10 @@ void mp_candidate_space_init(mp_candidate_space *space, const mp_rule *rule)
     space->rule = rule;
     for (int factor = 0; factor < rule->factor_count; factor++)
         space->factor[factor] = (factor_room){.grain_count = 1, .grain = {1}, .divisor = 1};
-    add_grains(space, rule->inputs, rule->input_count);
-    add_grains(space, rule->outputs, rule->output_count);
+    if (!rule->context->no_blocks && rule->context->options.steps != MP_PROFILE_CLASSIC) {
+        add_grains(space, rule->inputs, rule->input_count);
+        add_grains(space, rule->outputs, rule->output_count);
+    }
 
     source sources[MAX_SOURCES];
     mp_choice lifted;
@@ -199,7 +201,7 @@ static void put_on_factor(const mp_candidate_space *space, const mp_candidate *b
     int axes[MP_MAX_AXES], count = axes_on(base, mesh->axis_count, factor, axes);
     int64_t outer = 1;
     for (int order = 0; order <= count; order++) {
-        for (int g = 0; g < (space->rule->context->no_blocks ? 1 : room->grain_count); g++) {
+        for (int g = 0; g < room->grain_count; g++) {
             int32_t blocks = (int32_t)(room->grain[g] / mp_gcd(room->grain[g], outer));
             mp_candidate next = *base;
             next.axis[axis] = (axis_place){(int8_t)factor, (int8_t)order, MP_NO_INPUT, blocks};

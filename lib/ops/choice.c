@@ -129,6 +129,19 @@ mp_status mp_choice_input(const mp_rule *rule, const mp_choice *choice, int inpu
     return failed ? refuse_part(rule, choice, failed, err) : MP_OK;
 }
 
+/* Some blocks cut nothing, as those after the last index is reached. */
+static bool spell_without_blocks(const mp_rule *rule, const mp_slot *slot, mp_layout *layout)
+{
+    for (int dim = 0; dim < layout->ndim; dim++) {
+        mp_run run = {1, &slot->shape.extent[dim]};
+        mp_sharding given = layout->dim[dim];
+        if (mp_sharding_blocked(&given) &&
+            !mp_regroup(&rule->context->mesh, run, &given, run, &layout->dim[dim]))
+            return false;
+    }
+    return !mp_layout_blocked(layout);
+}
+
 mp_status mp_choice_output(const mp_rule *rule, const mp_choice *choice, int output, mp_layout *out,
                            mp_error *err)
 {
@@ -140,7 +153,7 @@ mp_status mp_choice_output(const mp_rule *rule, const mp_choice *choice, int out
     for (int axis = 0; axis < rule->context->mesh.axis_count; axis++)
         if (choice->factor_on[axis] != MP_NO_FACTOR && slot->factors >> choice->factor_on[axis] & 1)
             out->pending[axis] = MP_REDUCE_NONE;
-    if (rule->context->no_blocks && !slot->wanted && mp_layout_blocked(out))
+    if (rule->context->no_blocks && !slot->wanted && !spell_without_blocks(rule, slot, out))
         return mp_fail(err, MP_EPRECOND,
                        "inputs[0]: output %d would have blocks, which the request turns off",
                        output);

@@ -63,17 +63,17 @@ mp_status mp_derive_index_select(mp_rule *rule)
 }
 
 /* Links a dimension of the index, or of the source, to a factor that it spans. Where the index
- * covers only the start of the other, both are needed whole. */
+ * may cover only the start of the other, both are needed whole. */
 static mp_status cover(mp_rule *rule, int input, int dim, int factor)
 {
     int64_t own = rule->inputs[input].shape.extent[dim], other = rule->factor[factor].extent;
-    if (mp_rule_unify(rule, factor, own)) {
+    if (own == other) {
         mp_slot_link(&rule->inputs[input], dim, factor);
         return MP_OK;
     }
     rule->factor[factor].whole = true;
     int64_t index = rule->inputs[1].shape.extent[dim], indexed = input == 1 ? other : own;
-    if (index > indexed)
+    if (index > indexed && indexed != MP_UNKNOWN)
         return mp_fail(rule->err, MP_EINVAL,
                        "inputs[1].shape[%d]: extent %" PRId64 " is above the %" PRId64
                        " of inputs[%d]",

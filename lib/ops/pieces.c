@@ -127,18 +127,23 @@ mp_status mp_derive_tensor_split(mp_rule *rule)
     return MP_OK;
 }
 
-/* Along a sharded dimension, every kind of split becomes one into the tiles' sizes. */
+/* Along a sharded dimension, every kind of split becomes one into the tiles' sizes; or, as a
+ * single piece needs no size, into one chunk. */
 mp_status mp_localize_split(mp_rule *rule, const mp_choice *choice)
 {
     if (choice->factor[rule->dim].count == 0)
         return MP_OK;
+    rule->arg_count = 0;
+    mp_arg_set_int(rule, "dim", rule->dim);
+    rule->local_op = rule->output_count == 1 ? "chunk" : "split";
+    if (rule->output_count == 1) {
+        mp_arg_set_int(rule, "chunks", 1);
+        return MP_OK;
+    }
     int64_t *sizes;
     MP_ALLOC(rule->context->arena, sizes, rule->output_count, rule->err);
     for (int i = 0; i < rule->output_count; i++)
         sizes[i] = rule->outputs[i].local[rule->dim];
-    rule->local_op = "split";
-    mp_arg_remove(rule, "chunks");
-    mp_arg_remove(rule, "indices_or_sections");
     return mp_arg_set_ints(rule, "split_size_or_sections", sizes, (size_t)rule->output_count);
 }
 
@@ -341,7 +346,7 @@ mp_status mp_derive_pad(mp_rule *rule)
         int64_t *extent = &rule->outputs->shape.extent[dim], added;
         rule->factor[dim].whole = pad.at[i] != 0 || pad.at[i + 1] != 0;
         if (*extent != MP_UNKNOWN &&
-            (__builtin_add_overflow(pad.at[i], pad.at[i + 1], &added) ||
+            (mp_min(pad.at[i], pad.at[i + 1]) < -*extent || __builtin_add_overflow(pad.at[i], pad.at[i + 1], &added) ||
              __builtin_add_overflow(*extent, added, extent) || *extent < 0))
             return mp_fail(rule->err, MP_EINVAL, "args.pad: it leaves dimension %d no valid extent",
                            dim);

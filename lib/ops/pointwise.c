@@ -40,6 +40,13 @@ mp_status mp_derive_negation(mp_rule *rule)
     return mp_derive_pointwise(rule);
 }
 
+mp_status mp_derive_masked_fill(mp_rule *rule)
+{
+    if (rule->input_count == 3 && rule->inputs[2].shape.ndim > 0)
+        return mp_fail(rule->err, MP_EINVAL, "inputs[2].shape: the value must be a scalar");
+    return mp_derive_pointwise(rule);
+}
+
 /* Requires `shape` to be that of the last dimensions of the first input. */
 static mp_status match_normalized(mp_rule *rule, const mp_shape *shape, int input)
 {

@@ -91,6 +91,8 @@ mp_status mp_derive_attention(mp_rule *rule)
     MP_TRY(mp_arg_number(rule, "scale", &scale));
     if (causal && rule->input_count == 4)
         return mp_fail(rule->err, MP_EINVAL, "args.is_causal: it does not go with an attn_mask");
+    if (!(dropout >= 0 && dropout <= 1))
+        return mp_fail(rule->err, MP_EINVAL, "args.dropout_p: expected a probability, 0 to 1");
     if (dropout != 0)
         rule->inputs[2].passes = 0;
     grouped = grouped && head_count(&rule->inputs[0]) != head_count(&rule->inputs[1]);

@@ -5,6 +5,12 @@
 
 #include <inttypes.h>
 
+static void pass_only(mp_rule *rule, mp_reduce reduce)
+{
+    unsigned own = 1U << reduce;
+    rule->inputs[0].passes &= own & MP_KINDS_LINEAR ? MP_KINDS_LINEAR : own;
+}
+
 /* Makes outputs without the dimensions in `mask`. With MP_REDUCE_NONE those are needed whole. */
 static mp_status reduce_dims(mp_rule *rule, uint32_t mask, mp_reduce reduce, int output_count)
 {
@@ -20,6 +26,8 @@ static mp_status reduce_dims(mp_rule *rule, uint32_t mask, mp_reduce reduce, int
                            rule->row->name);
         if (reduced)
             rule->factor[dim].reduce = reduce;
+        if (reduced && shape->extent[dim] != 1)
+            pass_only(rule, reduce);
         for (int i = 0; i < output_count; i++) {
             if (!reduced)
                 mp_rule_append(rule, &rule->outputs[i], dim);
@@ -30,17 +38,10 @@ static mp_status reduce_dims(mp_rule *rule, uint32_t mask, mp_reduce reduce, int
     return MP_OK;
 }
 
-static void pass_own_kind(mp_rule *rule)
-{
-    unsigned own = 1U << rule->row->reduce;
-    rule->inputs[0].passes &= own & MP_KINDS_LINEAR ? MP_KINDS_LINEAR : own;
-}
-
 mp_status mp_derive_reduction(mp_rule *rule)
 {
     uint32_t mask;
     MP_TRY(mp_arg_dims(rule, "dim", rule->inputs[0].shape.ndim, &mask));
-    pass_own_kind(rule);
     return reduce_dims(rule, mask, rule->row->reduce, 1);
 }
 
@@ -65,14 +66,12 @@ mp_status mp_derive_extreme(mp_rule *rule)
     if (!mp_arg_find(rule, "dim")) {
         if (mp_arg_find(rule, "keepdim"))
             rule->local_op = largest ? "amax" : "amin";
-        pass_own_kind(rule);
         return reduce_dims(rule, UINT32_MAX, rule->row->reduce, 1);
     }
     /* Indices are local, and no reduction of them gives the true ones. */
     int dim;
     MP_TRY(mp_arg_dim(rule, "dim", 0, rule->inputs[0].shape.ndim, &dim));
     MP_TRY(reduce_dims(rule, 1U << dim, MP_REDUCE_NONE, 2));
-    rule->inputs[0].passes = 0;
     rule->outputs[1].dtype = mp_dtype_named("i64");
     return MP_OK;
 }
@@ -89,7 +88,7 @@ static mp_status read_along(mp_rule *rule, int output_count)
 
 mp_status mp_derive_along(mp_rule *rule)
 {
-    pass_own_kind(rule);
+    pass_only(rule, rule->row->reduce);
     return read_along(rule, 1);
 }
 

@@ -115,8 +115,8 @@ POINTWISE(binary, "input other", "Nothing stays pending.", .terms = "12");
 POINTWISE(power, "input exponent", "Nothing stays pending.", .terms = "12");
 POINTWISE(where, "condition input other", "What is pending in both values passes.",
           .terms = "i12", .passes = {0, EVERY, EVERY}, .joint = EVERY);
-POINTWISE(masked_fill, "input mask value", "What is pending in both values passes.",
-          .terms = "1i2", .passes = {EVERY, 0, EVERY}, .joint = EVERY);
+KIND(masked_fill, "element-wise", "input mask value", "What is pending in both values passes.",
+     .terms = "1i2", .passes = {EVERY, 0, EVERY}, .joint = EVERY, .derive = mp_derive_masked_fill);
 POINTWISE(identity, "input", "Whatever is pending passes.", .passes = {EVERY});
 POINTWISE(cast, "input", "What is pending passes if the type keeps its meaning.", .passes = {EVERY});
 KIND(negation, "element-wise", "input", "A pending sum passes, and a max becomes a min.",

@@ -1,0 +1,1 @@
+meshplan_check_suites()

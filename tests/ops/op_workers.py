@@ -1,0 +1,136 @@
+"""Does what each worker would do with an answer, and compares with the unsharded result."""
+
+import functools
+import math
+
+import op_calls
+import torch
+from op_tiles import Layout
+
+COMBINE = {
+    "sum": lambda parts: sum(parts),
+    "avg": lambda parts: sum(parts) / len(parts),
+    "prod": lambda parts: math.prod(parts),
+    "max": lambda parts: functools.reduce(torch.maximum, parts),
+    "min": lambda parts: functools.reduce(torch.minimum, parts),
+    "all": lambda parts: functools.reduce(torch.logical_and, parts),
+    "any": lambda parts: functools.reduce(torch.logical_or, parts),
+}
+
+
+def kinds_for(tensor):
+    if tensor.dtype == torch.bool:
+        return ["all", "any", "max", "min"]
+    return ["sum", "sum", "max", "min", "prod", *["avg"] * tensor.is_floating_point()]
+
+
+def take_apart(whole, kind, count):
+    """Unequal parts that `kind` combines exactly into the whole."""
+    noise = [torch.randint(0, 4, whole.shape) for _ in range(count)]
+    winner = torch.randint(0, count, whole.shape)
+    if whole.dtype == torch.bool:
+        spoil = torch.logical_or if kind in ("all", "min") else torch.logical_and
+        return [torch.where(winner == i, whole, spoil(whole, n > 1)) for i, n in enumerate(noise)]
+    if kind in ("max", "min"):
+        sign = -1 if kind == "max" else 1
+        parts = [whole + sign * n * (winner != i) for i, n in enumerate(noise)]
+    elif kind == "prod":
+        signs = [1 - 2 * (n % 2) for n in noise[1:]]
+        parts = [whole * math.prod(signs), *signs]
+    elif kind == "sum":
+        parts = [whole - sum(noise[1:]), *noise[1:]]
+    else:
+        parts = [whole - sum(noise[1:]), *(whole + n for n in noise[1:])]
+    return [part.to(whole.dtype) for part in parts]
+
+
+def tile_of(whole, layout, mesh, point):
+    for dim, indices in enumerate(layout.tile(mesh, whole.shape, point)):
+        if layout.dims[dim]:
+            whole = whole.index_select(dim, torch.tensor(indices, dtype=torch.int64))
+    return whole
+
+
+def shard(whole, layout, mesh):
+    """Each rank's tile."""
+    parts = {(): whole}
+    for axis, kind in layout.pending:
+        parts = {
+            (*place, i): part
+            for place, tensor in parts.items()
+            for i, part in enumerate(take_apart(tensor, kind, mesh.sizes[axis]))
+        }
+    own = (parts[tuple(point[axis] for axis, _ in layout.pending)] for point in mesh.points)
+    return [tile_of(part, layout, mesh, p) for part, p in zip(own, mesh.points, strict=True)]
+
+
+def finish(tiles, layout, mesh):
+    """Each rank's tile after the pending reductions."""
+    for axis, kind in layout.pending:
+        peers = [
+            [mesh.points.index(point | {axis: i}) for i in range(mesh.sizes[axis])]
+            for point in mesh.points
+        ]
+        tiles = [COMBINE[kind]([tiles[rank] for rank in group]) for group in peers]
+    return tiles
+
+
+def matches(tiles, layout, mesh, whole):
+    expected = [tile_of(whole, layout, mesh, point) for point in mesh.points]
+    if any(a.shape != b.shape for a, b in zip(tiles, expected, strict=True)):
+        return False
+    return all(
+        torch.allclose(a.double(), b.double(), rtol=1e-6, equal_nan=True)
+        for a, b in zip(finish(tiles, layout, mesh), expected, strict=True)
+    )
+
+
+def run_masked(op, tiles, args, mask):
+    """Indices outside the tile go to one more place, which holds zeros and is dropped after."""
+    tiles, indexed, dim, size = list(tiles), 1 - mask["input"], mask["dim"], mask["size"]
+    index = tiles[mask["input"]] - mask["offset"]
+    tiles[mask["input"]] = torch.where((index >= 0) & (index < size), index, size)
+    tiles[indexed] = torch.nn.functional.pad(tiles[indexed].movedim(dim, -1), [0, 1]).movedim(-1, dim)
+    [output] = op_calls.run(op, tiles, args)
+    return [output.narrow(dim, 0, size) if op.startswith("scatter") else output]
+
+
+def run_locally(answer, tiles):
+    """The local call of one rank's answer, with its fix-ups."""
+    op, args, outputs = answer["op"], answer["args"], answer["outputs"]
+    fixups = {fixup["kind"]: fixup for fixup in answer["fixups"]}
+    for fixup in answer["fixups"]:
+        if fixup["kind"] == "once" and fixup["offset"] != 0:
+            tiles[fixup["input"]] = torch.zeros_like(tiles[fixup["input"]])
+    if "mask" in fixups:
+        return run_masked(op, tiles, args, fixups["mask"])
+    if "identity" in fixups and tiles[0].numel() == 0:
+        lowest = "max" in outputs[0].get("from", outputs[0]["layout"])
+        return [torch.full(outputs[0]["local_shape"], -math.inf if lowest else math.inf)]
+    # PyTorch divides by the count of heads, and refuses to pad an empty batch by reflection.
+    if op in ("scaled_dot_product_attention", "pad") and 0 in outputs[0]["local_shape"]:
+        return [torch.zeros(outputs[0]["local_shape"])]
+    results = op_calls.run(op, tiles, args)
+    return [results[0] / fixups["divide"]["size"]] if "divide" in fixups else results
+
+
+def agree(stated, real):
+    return all(a in (b, -1) for a, b in zip(stated, real, strict=True))
+
+
+def check(mesh, tensors, expected, answers):
+    """`answers` has one for each rank. Moves are taken on trust: their plans have their own tests."""
+    first = answers[0]
+    assert {answer["fingerprint"] for answer in answers} == {first["fingerprint"]}
+    layouts = [Layout.parse(operand["layout"]) for operand in first["inputs"]]
+    inputs = [shard(x, layout, mesh) for x, layout in zip(tensors, layouts, strict=True)]
+    results = []
+    for answer, *tiles in zip(answers, *inputs, strict=True):
+        results.append(run_locally(answer, tiles))
+        stated = answer["inputs"] + answer["outputs"]
+        for operand, tile in zip(stated, tiles + results[-1], strict=True):
+            assert agree(operand["local_shape"], tile.shape)
+    for output, whole, *tiles in zip(first["outputs"], expected, *results, strict=True):
+        assert agree(output["shape"], whole.shape)
+        made = Layout.parse(output.get("from", output["layout"]))
+        assert matches(tiles, made, mesh, whole)

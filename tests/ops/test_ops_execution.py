@@ -1,0 +1,205 @@
+"""Every row of the operator table, run by PyTorch on the tiles of real tensors."""
+
+import collections
+import dataclasses
+import random
+
+import op_calls
+import op_workers
+import pytest
+import torch
+from op_tiles import SEED, SOAK, Layout, Mesh, ask, code_of, operator_table, request
+
+pytestmark = pytest.mark.filterwarnings("ignore:The reduce argument of torch.scatter")
+
+MESHES = [Mesh(text) for text in ("a=2", "a=3", "a=4", "a=2,b=2", "a=2,b=3", "a=2,b=1,c=2")]
+DTYPES = {
+    **{torch.float64: "f64", torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"},
+    **{torch.int64: "i64", torch.int32: "i32", torch.int8: "i8", torch.bool: "bool"},
+}
+
+
+def test_every_row_has_a_way_to_be_drawn():
+    assert {row["name"] for row in operator_table()} == set(op_calls.DRAWERS)
+
+
+def draw_layouts(draw, mesh, tensors, pending=True):
+    """Each axis tends to take dimensions of one extent, so that many layouts go together."""
+    dims = [[() for _ in x.shape] for x in tensors]
+    left = [[] for _ in tensors]
+    kind = draw.pick(*op_workers.kinds_for(draw.pick(*tensors))) if tensors else None
+    for axis in draw.rng.sample(list(mesh.sizes), len(mesh.sizes)):
+        extent = draw.pick(*(n for x in tensors for n in x.shape), None)
+        cuts = (draw.pick(2, 3, 4), axis) if draw.chance(0.15) else (axis,)
+        reduces = pending and draw.chance(0.3)
+        for i, x in enumerate(tensors):
+            places = [dim for dim, n in enumerate(x.shape) if n == extent or draw.chance(0.05)]
+            if reduces and kind in op_workers.kinds_for(x) and draw.chance(0.7):
+                left[i].append((axis, kind))
+            elif not reduces and places and draw.chance(0.9):
+                dims[i][draw.pick(*places)] += cuts
+    return [Layout(tuple(d), tuple(p)) for d, p in zip(dims, left, strict=True)]
+
+
+@dataclasses.dataclass
+class Case:
+    mesh: Mesh
+    tensors: list
+    expected: list
+    request: dict
+
+
+def draw_case(draw, name):
+    mesh = draw.pick(*MESHES)
+    tensors, args = op_calls.DRAWERS[name](draw, name)
+    layouts = draw_layouts(draw, mesh, tensors)
+    asked = request(name, mesh, zip([x.shape for x in tensors], layouts, strict=True), args)
+    for operand, tensor in zip(asked["inputs"], tensors, strict=True):
+        operand["dtype"] = DTYPES[tensor.dtype]
+    return Case(mesh, tensors, op_calls.run(name, tensors, args), asked)
+
+
+def ask_every_rank(cases):
+    answers = iter(ask([c.request | {"rank": r} for c in cases for r in range(len(c.mesh.points))]))
+    return [[next(answers) for _ in case.mesh.points] for case in cases]
+
+
+def execute(case, answers):
+    try:
+        op_workers.check(case.mesh, case.tensors, case.expected, answers)
+    except Exception as error:
+        raise AssertionError(f"seed {SEED}: {case.request}\n{answers[0]}") from error
+
+
+def start(name, purpose, count):
+    """The rows that share one rule with many others get fewer cases."""
+    torch.manual_seed(SEED)
+    draw = op_calls.Draw(random.Random(f"{SEED} {name} {purpose}"))
+    plain = op_calls.DRAWERS[name] in (op_calls.unary, op_calls.bitwise)
+    return draw, [draw_case(draw, name) for _ in range(SOAK * count // (3 if plain else 1))]
+
+
+@pytest.mark.parametrize("name", op_calls.DRAWERS)
+def test_answers_give_the_unsharded_result(name):
+    _, cases = start(name, "plain", 36)
+    outcomes = collections.Counter()
+    for case, answers in zip(cases, ask_every_rank(cases), strict=True):
+        outcomes[code_of(answers[0])] += 1
+        assert code_of(answers[0]) in (None, "FAILED_PRECONDITION"), (case.request, answers[0])
+        if not code_of(answers[0]):
+            assert not answers[0]["fixups"]
+            assert not any("plan" in operand for operand in answers[0]["inputs"])
+            execute(case, answers)
+            if name != "custom":
+                types = [DTYPES[output.dtype] for output in case.expected]
+                assert [output["dtype"] for output in answers[0]["outputs"]] == types, case.request
+    assert outcomes[None] > 0
+
+
+@pytest.mark.parametrize("name", op_calls.DRAWERS)
+def test_resolving_always_finds_a_right_answer(name):
+    draw, cases = start(name, "resolve", 18)
+    for case in cases:
+        case.request |= {"resolve": True, "blocks": draw.chance(0.8)}
+        if draw.chance(0.4):
+            wanted = draw_layouts(draw, case.mesh, case.expected, pending=False)
+            case.request["wanted"] = [str(w) if draw.chance(0.9) else None for w in wanted]
+    cases = [case for case in cases if case.request.get("args", {}).get("num_classes") != -1]
+    for case, answers in zip(cases, ask_every_rank(cases), strict=True):
+        assert "error" not in answers[0], (case.request, answers[0])
+        execute(case, answers)
+        ends = zip(answers[0]["inputs"], case.request["inputs"], case.tensors, strict=True)
+        for got, given, tensor in ends:
+            assert same_tiles(case.mesh, tensor, got.get("from", got["layout"]), given["layout"])
+        wanted = case.request.get("wanted", [None] * len(case.expected))
+        for got, layout, tensor in zip(answers[0]["outputs"], wanted, case.expected, strict=True):
+            if layout is not None:
+                assert same_tiles(case.mesh, tensor, got["layout"], layout)
+            elif not case.request["blocks"]:
+                assert not Layout.parse(got["layout"]).blocked()
+
+
+def same_tiles(mesh, tensor, *texts):
+    a, b = map(Layout.parse, texts)
+    pending = [{entry for entry in x.pending if mesh.sizes[entry[0]] > 1} for x in (a, b)]
+    return pending[0] == pending[1] and all(
+        a.tile(mesh, tensor.shape, point) == b.tile(mesh, tensor.shape, point)
+        for point in mesh.points
+    )
+
+
+WITH_OWN_RULE = [name for name, drawer in op_calls.DRAWERS.items() if drawer != op_calls.unary]
+
+
+@pytest.mark.parametrize("name", WITH_OWN_RULE)
+def test_answers_for_unknown_extents_hold_for_the_real_ones(name):
+    """An unknown extent is one that its layout divides, and that is not 1 and so never broadcasts."""
+    draw, cases = start(name, "unknown", 12)
+    for case in cases:
+        case.request["resolve"] = draw.chance()
+        hidden = draw.pick(*(n for tensor in case.tensors for n in tensor.shape), 2)
+        for operand in case.request["inputs"]:
+            dims = zip(Layout.parse(operand["layout"]).dims, operand["shape"], strict=True)
+            operand["shape"] = [
+                -1 if n == hidden > 1 and case.mesh.divides(cuts, n) else n for cuts, n in dims
+            ]
+    for case, answers in zip(cases, ask_every_rank(cases), strict=True):
+        if not code_of(answers[0]) and all(is_runnable(answer, case) for answer in answers):
+            execute(case, answers)
+
+
+def is_runnable(answer, case):
+    """Whether the local call needs no extent that the request kept back."""
+    unknown = answer["outputs"] and answer["outputs"][0]["local_shape"]
+    return (
+        len(answer["outputs"]) == len(case.expected)
+        and all(fixup["kind"] == "once" for fixup in answer["fixups"])
+        and -1 not in answer["args"].get("normalized_shape", [])
+        and not (unknown and -1 in unknown and answer["op"] in ("pad", "scaled_dot_product_attention"))
+        and not (unknown and -1 in unknown and 0 in unknown)
+    )
+
+
+PICKY_ABOUT_VECTORS = ("MatMul", "linear", "scaled_dot_product_attention")
+
+
+def spoil(draw, tensors, args):
+    """Changes one extent or one integer argument."""
+    names = [name for name, value in args.items() if type(value) in (int, list) and value != []]
+    if names and draw.chance():
+        name, step = draw.pick(*names), draw.pick(-3, -1, 1, 2)
+        value = args[name]
+        return tensors, args | {name: value + step if type(value) is int else [*value[1:], step]}
+    i = draw.rng.randrange(len(tensors))
+    shape = draw.pick([*tensors[i].shape, 2], tensors[i].shape[1:], [*tensors[i].shape[:-1], 9])
+    return [*tensors[:i], tensors[i].new_zeros(shape), *tensors[i + 1 :]], args
+
+
+@pytest.mark.parametrize("name", [name for name in WITH_OWN_RULE if name != "custom"])
+def test_calls_are_invalid_where_pytorch_refuses_them(name):
+    draw = op_calls.Draw(random.Random(f"{SEED} {name} invalid"))
+    requests, outcomes = [], []
+    for _ in range(30 * SOAK):
+        tensors, args = spoil(draw, *op_calls.DRAWERS[name](draw, name))
+        if not all(tensor.numel() and tensor.ndim for tensor in tensors):
+            continue  # PyTorch skips some of its checks on these
+        if name == "repeat_interleave" and len(tensors) == 2:
+            continue  # its output_size is judged by the counts' values
+        if name in PICKY_ABOUT_VECTORS and any(tensor.ndim == 1 for tensor in tensors):
+            continue
+        if -1 in args.get("normalized_shape", []) or args.get("dropout_p"):
+            continue  # an unknown extent here; checked by only some of PyTorch's kernels
+        tensors = [x if x.is_floating_point() else torch.zeros_like(x) for x in tensors]
+        whole = [(x.shape, Layout(((),) * x.ndim)) for x in tensors]
+        requests.append(request(name, "a=2", whole, args))
+        try:
+            outcomes.append([list(output.shape) for output in op_calls.run(name, tensors, args)])
+        except (RuntimeError, IndexError, ValueError, TypeError, AssertionError):
+            outcomes.append(None)
+    for asked, shapes, answer in zip(requests, outcomes, ask(requests), strict=True):
+        if shapes is None:
+            assert code_of(answer) == "INVALID_ARGUMENT", asked
+        else:
+            stated = [output["shape"] for output in answer.get("outputs", [])]
+            assert len(stated) == len(shapes), (asked, answer)
+            assert all(map(op_workers.agree, stated, shapes)), asked

@@ -1,0 +1,82 @@
+"""Resolving is held against every combination of plain input layouts, priced by the planner."""
+
+import itertools
+import random
+
+import op_calls
+import pytest
+from op_tiles import SEED, SOAK, Layout, Mesh, ask, every_layout, request
+
+CALLS = {
+    "mm": lambda m, k, n: ([(m, k), (k, n)], {}),
+    "add": lambda m, k, _: ([(m, k), (k,)], {}),
+    "view": lambda m, k, n: ([(m, k, n)], {"shape": [n, k * m]}),
+    "softmax": lambda m, k, n: ([(m, k, n)], {"dim": 1}),
+    "sum": lambda m, k, n: ([(m, k, n)], {"dim": 1}),
+    "max": lambda m, k, _: ([(m, k)], {"dim": 0}),
+    "split": lambda m, k, _: ([(m, 3 * k)], {"split_size_or_sections": k, "dim": 1}),
+    "transpose": lambda m, k, _: ([(m, k)], {"dim0": 0, "dim1": 1}),
+}
+
+
+def with_pending(draw, mesh, layout):
+    free = [axis for axis in mesh.sizes if not any(axis in cuts for cuts in layout.dims)]
+    return Layout(layout.dims, tuple((axis, "sum") for axis in free if draw.chance()))
+
+
+def reachable(mesh, shape, given):
+    """Every plain layout, with each choice of the reductions to keep."""
+    for layout in every_layout(mesh, shape):
+        free = [p for p in given.pending if not any(p[0] in cuts for cuts in layout.dims)]
+        for count in range(len(free) + 1):
+            yield from (Layout(layout.dims, kept) for kept in itertools.combinations(free, count))
+
+
+def move(mesh, shape, source, target, steps):
+    return {"mesh": str(mesh), "shape": shape, "from": str(source), "to": str(target), "steps": steps}
+
+
+def traffic_of(moves):
+    return [4 * answer["cost"]["traffic"] for answer in ask([m | {"rank": 0} for m in moves])]
+
+
+def least_by_trying_all(name, mesh, shapes, given, args, wanted, steps):
+    options = [list(reachable(mesh, *pair)) for pair in zip(shapes, given, strict=True)]
+    prices = [
+        dict(zip(to, traffic_of([move(mesh, shape, at, t, steps) for t in to]), strict=True))
+        for shape, at, to in zip(shapes, given, options, strict=True)
+    ]
+    choices = list(itertools.product(*options))
+    answers = ask([request(name, mesh, zip(shapes, c, strict=True), args, blocks=False) for c in choices])
+    legal = [(c, a["outputs"][0]) for c, a in zip(choices, answers, strict=True) if "outputs" in a]
+    totals = [sum(map(dict.get, prices, choice)) for choice, _ in legal]
+    if wanted:
+        after = traffic_of([move(mesh, o["shape"], o["layout"], wanted, steps) for _, o in legal])
+        totals = map(sum, zip(totals, after, strict=True))
+    return min(totals)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_no_plain_layouts_are_cheaper(name):
+    draw = op_calls.Draw(random.Random(f"{SEED} {name}"))
+    for _ in range(12 * SOAK):
+        mesh = Mesh(draw.pick("a=4", "a=2,b=2", "a=2,b=3", "a=4,b=2", "a=2,b=2,c=2"))
+        extents = draw.pick((8, 24, 48), (8, 24, 48), (2, 3, 5, 6, 13))
+        shapes, args = CALLS[name](*(draw.pick(*extents) for _ in range(3)))
+        given = [with_pending(draw, mesh, draw.pick(*every_layout(mesh, s))) for s in shapes]
+        steps = draw.pick("any", "any", "collective", "classic")
+        asked = request(name, mesh, zip(shapes, given, strict=True), args, resolve=True, steps=steps)
+        [answer] = ask([asked])
+        wanted = None
+        if draw.chance():
+            wanted = str(draw.pick(*every_layout(mesh, answer["outputs"][0]["shape"])))
+            asked["wanted"] = [wanted] + [None] * (len(answer["outputs"]) - 1)
+            [answer] = ask([asked])
+        least = least_by_trying_all(name, mesh, shapes, given, args, wanted, steps)
+        assert answer["cost"]["traffic"] <= least, str(asked)
+
+        # Each plan is the one that asking for that move alone gives, and the cost is their sum.
+        moved = [tensor for tensor in answer["inputs"] + answer["outputs"] if "plan" in tensor]
+        alone = ask([move(mesh, t["shape"], t["from"], t["layout"], steps) for t in moved])
+        assert [t["plan"]["steps"] for t in moved] == [plan["steps"] for plan in alone]
+        assert answer["cost"]["traffic"] == sum(4 * plan["cost"]["traffic"] for plan in alone)
