@@ -17,13 +17,13 @@ add_custom_command(
   DEPENDS ${schema}/health.proto ${schema}/reflection.proto ${MESHPLAN_PROTO_FILES} embed.cmake
   WORKING_DIRECTORY ${generated} VERBATIM)
 
-# Apart from the program, so that tests can link the same objects with faults of their own.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-add_library(meshplan_daemon OBJECT ${sources} ${generated_files})
-target_include_directories(meshplan_daemon PRIVATE .)
+# A library, so that tests can link the same code with faults of their own.
+file(GLOB sources CONFIGURE_DEPENDS */*.c)
+add_library(meshplan_daemon STATIC ${sources} ${generated_files})
+target_include_directories(meshplan_daemon PUBLIC .)
 target_include_directories(meshplan_daemon SYSTEM PRIVATE ${generated})
 target_link_libraries(meshplan_daemon PUBLIC meshplan_proto PkgConfig::DAEMON)
 target_link_options(meshplan_daemon INTERFACE -Wl,--as-needed)
 
-add_executable(meshpland)
+add_executable(meshpland main.c)
 target_link_libraries(meshpland PRIVATE meshplan_daemon)

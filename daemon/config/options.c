@@ -46,7 +46,7 @@ const option options[] = {
      .help = "Share plans through the Valkey or Redis server at redis://[USER@]HOST[:PORT][/DB]."},
     {.name = "cluster-password-file", TEXT(cluster_password_file, "FILE"),
      .help = "The file that holds its password. Without one, " PASSWORD_VARIABLE " is read."},
-    {.name = "cluster-threshold", DURATION(cluster_threshold_us), .fallback = "2ms", .min = "0",
+    {.name = "cluster-threshold", DURATION(cluster_threshold_us), .fallback = "1ms", .min = "0",
      .help = "Share plans that are expected to take at least this long; 0 shares all."},
     {.name = "cluster-ttl", DURATION(cluster_ttl_us), .fallback = "24h", .min = "1ms",
      .help = "How long a shared plan is kept."},

@@ -100,16 +100,18 @@ static mp_status assign(config *settings, const option *row, const char *source,
 static mp_status find_flag(const char *flag, const option **out, mp_error *err)
 {
     const char *name = strcmp(flag, "-h") ? flag + strspn(flag, "-") : "help";
-    const option *nearest = options;
-    for (const option *row = options + 1; row->name; row++)
-        if (mp_name_distance(name, row->name) < mp_name_distance(name, nearest->name))
-            nearest = row;
-    *out = nearest;
+    const char *nearest = "help";
+    *out = NULL;
+    for (const option *row = options; row->name; row++) {
+        if (mp_name_distance(name, row->name) < mp_name_distance(name, nearest))
+            nearest = row->name;
+        if (!strcmp(name, row->name))
+            *out = row;
+    }
     if (flag[0] != '-')
         return mp_fail(err, MP_EINVAL, "unexpected argument; every value follows a flag");
-    if (strcmp(name, nearest->name) != 0)
-        return mp_fail(err, MP_EINVAL, "unknown option %s; the nearest is --%s", flag,
-                       nearest->name);
+    if (!*out)
+        return mp_fail(err, MP_EINVAL, "unknown option %s; the nearest is --%s", flag, nearest);
     return MP_OK;
 }
 

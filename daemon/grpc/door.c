@@ -14,7 +14,6 @@
 enum {
     MAX_CALLS_PER_CONNECTION = 128,
     KEEPALIVE_MS = 60000,
-    IDLE_CONNECTION_MS = 30 * 60000,
     /* What gRPC may use beyond --buffer-bytes, for the connections themselves. */
     CONNECTION_BYTES = 64 << 10,
     DRAIN_INTERVAL_MS = 10,
@@ -42,7 +41,8 @@ static void sweep(switchboard *board, bool abort)
     if (board->draining && (abort || !board->active))
         grpc_server_cancel_all_calls(board->server);
     rpc *each;
-    LIST_FOREACH (each, &board->calls, in_board) {
+    LIST_FOREACH(each, &board->calls, in_board)
+    {
         rpc_next *on_drain = each->on_drain;
         if (board->draining && on_drain) {
             each->on_drain = NULL;
@@ -108,11 +108,11 @@ static grpc_server *make_server(const config *settings)
         MP_GRPC_NUMBER(GRPC_ARG_MAX_CONCURRENT_STREAMS, MAX_CALLS_PER_CONNECTION),
         MP_GRPC_NUMBER(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
                        stall_ms < INT32_MAX ? (int)stall_ms : INT32_MAX),
-        MP_GRPC_NUMBER(GRPC_ARG_MAX_CONNECTION_IDLE_MS, IDLE_CONNECTION_MS),
         MP_GRPC_NUMBER(GRPC_ARG_KEEPALIVE_TIME_MS, KEEPALIVE_MS),
         /* A message's size is checked before it is inflated, so none may be compressed. */
         MP_GRPC_NUMBER(GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET, 1 << GRPC_COMPRESS_NONE),
         MP_GRPC_NUMBER(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0),
+        MP_GRPC_NUMBER(GRPC_ARG_ENABLE_PER_MESSAGE_COMPRESSION, 0),
         /* Only long calls can miss a deadline, and the pools see to those without a timer each. */
         MP_GRPC_NUMBER(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 0),
         MP_GRPC_NUMBER(GRPC_ARG_ENABLE_CHANNELZ, 0),

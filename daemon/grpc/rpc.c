@@ -156,3 +156,22 @@ void rpc_end(rpc *self, int code, const char *text)
 {
     send_batch(self, NULL, code, text, NULL);
 }
+
+static void release_answer(void *answer)
+{
+    mp_value_release(answer);
+}
+
+void rpc_respond(rpc *self, outcome *result)
+{
+    reply out = desk_reply(&self->board->desk, &self->ticket, result, 0);
+    desk_time_replies(&self->board->desk);
+    if (!result->answer) {
+        rpc_end(self, out.code, result->error.message);
+        return;
+    }
+    void *answer = (void *)result->answer;
+    result->answer = NULL;
+    self->reply_bytes = out.body.size;
+    rpc_send(self, grpc_slice_new(answer, out.body.size, release_answer), NULL);
+}

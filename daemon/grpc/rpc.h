@@ -61,6 +61,8 @@ mp_bytes rpc_small_message(rpc *self);
 /* Takes the slice. Without a `next`, it is the last message and ends the call. */
 void rpc_send(rpc *self, grpc_slice message, rpc_next *next);
 void rpc_end(rpc *self, int code, const char *text);
+/* Ends the call with an outcome, taking its answer, and counts it. */
+void rpc_respond(rpc *self, outcome *result);
 
 /* Where a call goes when it comes: unary.c has the planner's methods, standard.c the rest. */
 void unary_serve(rpc *self);

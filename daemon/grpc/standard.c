@@ -137,6 +137,5 @@ void standard_serve(rpc *self)
     mp_error_set(&refusal.error, MP_EUNIMPLEMENTED, "method: no method %.*s",
                  (int)GRPC_SLICE_LENGTH(self->details.method),
                  (const char *)GRPC_SLICE_START_PTR(self->details.method));
-    rpc_end(self, desk_reply(&self->board->desk, &self->ticket, &refusal, 0).code,
-            refusal.error.message);
+    rpc_respond(self, &refusal);
 }

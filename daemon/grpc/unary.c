@@ -6,29 +6,11 @@
 
 #include <grpc/support/alloc.h>
 
-static void release_answer(void *answer)
-{
-    mp_value_release(answer);
-}
-
-static void respond(rpc *self, outcome *result)
-{
-    reply out = desk_reply(&self->board->desk, &self->ticket, result, 0);
-    if (!result->answer) {
-        rpc_end(self, out.code, result->error.message);
-        return;
-    }
-    void *answer = (void *)result->answer;
-    result->answer = NULL;
-    self->reply_bytes = out.body.size;
-    rpc_send(self, grpc_slice_new(answer, out.body.size, release_answer), NULL);
-}
-
 static void on_job_back(rpc *self, bool ok)
 {
     (void)ok;
     job *done = atomic_exchange(&self->job, NULL);
-    respond(self, &done->outcome);
+    rpc_respond(self, &done->outcome);
     job_free(&self->board->desk.engine->buffers, done);
 }
 
@@ -99,5 +81,5 @@ void unary_serve(rpc *self)
             desk_abandon(service);
         }
     }
-    respond(self, &result);
+    rpc_respond(self, &result);
 }

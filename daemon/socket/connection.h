@@ -71,9 +71,9 @@ void reader_advance(connection *self, size_t bytes, uint64_t now_ns);
 /* The client will send no more. */
 void reader_end(connection *self);
 
-/* Adds a reply, taking the outcome's answer, and returns the time. connection_settle must follow
- * before another connection gets one. */
-uint64_t writer_reply(connection *self, const ticket *about, outcome *result);
+/* Adds a reply, taking the outcome's answer. connection_settle must follow before another
+ * connection gets one. */
+void writer_reply(connection *self, const ticket *about, outcome *result);
 void writer_flush(connection *self);
 
 static inline bool connection_is_mid_frame(const connection *self)

@@ -3,35 +3,36 @@
 #include <string.h>
 
 /* How long one connection's batch may keep the loop from the others. */
-enum { TURN_NS = 200000 };
+enum { TURN_NS = 200000, FRAMES_PER_CLOCK_READING = 16 };
 
 static size_t least(size_t a, size_t b)
 {
     return a < b ? a : b;
 }
 
-/* For a request that lies whole in the input. Returns the time. */
-static uint64_t take_whole(connection *self, const ticket *about, mp_bytes request)
+/* For a request that lies whole in the input. */
+static void take_whole(connection *self, const ticket *about, mp_bytes request)
 {
     desk *service = &self->lobby->desk;
     outcome result;
-    if (desk_answer(service, about->method, request, &result))
-        return writer_reply(self, about, &result);
     job *pending;
-    if (job_new(&service->engine->buffers, *about, request.size, 0, &pending, &result.error)) {
+    if (!desk_answer(service, about->method, request, &result)) {
+        if (job_new(&service->engine->buffers, *about, request.size, 0, &pending, &result.error) ==
+            MP_OK) {
+            memcpy(pending->request, request.data, request.size);
+            connection_submit(self, pending);
+            return;
+        }
         desk_abandon(service);
-        return writer_reply(self, about, &result);
     }
-    memcpy(pending->request, request.data, request.size);
-    connection_submit(self, pending);
-    return uv_hrtime();
+    writer_reply(self, about, &result);
 }
 
 /* Starts on the frame whose header is complete, and returns how much of `rest` it used. */
-static size_t take_frame(connection *self, mp_bytes rest, uint64_t *now_ns)
+static size_t take_frame(connection *self, mp_bytes rest, uint64_t now_ns)
 {
     desk *service = &self->lobby->desk;
-    ticket about = {.method = MP_METHOD_COUNT, .arrived_ns = *now_ns};
+    ticket about = {.method = MP_METHOD_COUNT, .arrived_ns = now_ns};
     mp_frame frame;
     outcome refusal;
     refusal.answer = NULL;
@@ -44,20 +45,20 @@ static size_t take_frame(connection *self, mp_bytes rest, uint64_t *now_ns)
     }
     about.method = frame.code;
     about.id = frame.id;
-    about.deadline_ns = frame.timeout_ms ? *now_ns + frame.timeout_ms * UINT64_C(1000000) : 0;
+    about.deadline_ns = frame.timeout_ms ? now_ns + frame.timeout_ms * UINT64_C(1000000) : 0;
 
     mp_status status = desk_admit(frame.code, frame.body_bytes, &refusal.error);
     if (status == MP_OK)
         counter_add(&service->tally->received_bytes, frame.body_bytes);
     if (status == MP_OK && frame.body_bytes <= rest.size) {
-        *now_ns = take_whole(self, &about, (mp_bytes){rest.data, frame.body_bytes});
+        take_whole(self, &about, (mp_bytes){rest.data, frame.body_bytes});
         return frame.body_bytes;
     }
     self->missing_bytes = frame.body_bytes;
     if (status != MP_OK ||
         job_new(&service->engine->buffers, about, frame.body_bytes,
                 self->job_bytes + self->unread_bytes, &self->receiving, &refusal.error) != MP_OK)
-        *now_ns = writer_reply(self, &about, &refusal);
+        writer_reply(self, &about, &refusal);
     return 0;
 }
 
@@ -81,8 +82,8 @@ void reader_advance(connection *self, size_t bytes, uint64_t now_ns)
 
 size_t reader_consume(connection *self, mp_bytes input)
 {
-    uint64_t now_ns = uv_hrtime(), turn_end_ns = now_ns + TURN_NS;
-    size_t used = 0;
+    uint64_t now_ns = uv_hrtime();
+    size_t used = 0, frames = 0;
     while (used < input.size && !self->closing) {
         if (self->missing_bytes) {
             size_t bytes = least(self->missing_bytes, input.size - used);
@@ -92,14 +93,16 @@ size_t reader_consume(connection *self, mp_bytes input)
             reader_advance(self, bytes, now_ns);
             continue;
         }
-        if (!self->header_bytes && (now_ns > turn_end_ns || connection_is_full(self)))
+        bool turn_is_over =
+            !(++frames % FRAMES_PER_CLOCK_READING) && uv_hrtime() > now_ns + TURN_NS;
+        if (!self->header_bytes && (turn_is_over || connection_is_full(self)))
             return used;
         size_t bytes = least(MP_FRAME_HEADER_BYTES - self->header_bytes, input.size - used);
         memcpy(self->header + self->header_bytes, input.data + used, bytes);
         used += bytes;
         self->header_bytes += bytes;
         if (self->header_bytes == MP_FRAME_HEADER_BYTES)
-            used += take_frame(self, (mp_bytes){input.data + used, input.size - used}, &now_ns);
+            used += take_frame(self, (mp_bytes){input.data + used, input.size - used}, now_ns);
     }
     return input.size;
 }

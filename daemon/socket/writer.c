@@ -58,6 +58,7 @@ void writer_flush(connection *self)
     lobby *room = self->lobby;
     uv_buf_t ready = {.base = (char *)room->output, .len = room->output_bytes};
     room->output_bytes = 0;
+    desk_time_replies(&room->desk);
     if (!ready.len || self->closing)
         return;
     int written = uv_try_write((uv_stream_t *)&self->pipe, &ready, 1);
@@ -69,7 +70,7 @@ void writer_flush(connection *self)
         send_later(self, (mp_bytes){room->output + written, ready.len - (size_t)written}, NULL);
 }
 
-uint64_t writer_reply(connection *self, const ticket *about, outcome *result)
+void writer_reply(connection *self, const ticket *about, outcome *result)
 {
     lobby *room = self->lobby;
     reply out = desk_reply(&room->desk, about, result, self->job_bytes + self->unread_bytes);
@@ -86,5 +87,4 @@ uint64_t writer_reply(connection *self, const ticket *about, outcome *result)
         mp_value_release(result->answer);
     }
     result->answer = NULL;
-    return out.ready_ns;
 }

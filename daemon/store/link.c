@@ -35,7 +35,7 @@ static redisReply *await_reply(redisContext *connection, uint64_t deadline_ns, m
 {
     void *reply = NULL;
     int written = false;
-    while (!connection->err && !reply) {
+    while (!connection->err && redisGetReplyFromReader(connection, &reply) == REDIS_OK && !reply) {
         struct pollfd ready = {.fd = connection->fd, .events = written ? POLLIN : POLLOUT};
         uint64_t now_ns = uv_hrtime();
         if (now_ns >= deadline_ns) {
@@ -44,10 +44,10 @@ static redisReply *await_reply(redisContext *connection, uint64_t deadline_ns, m
         }
         if (poll(&ready, 1, (int)((deadline_ns - now_ns) / 1000000 % INT32_MAX) + 1) <= 0)
             continue;
-        if (!written)
+        if (written)
+            redisBufferRead(connection);
+        else
             redisBufferWrite(connection, &written);
-        else if (redisBufferRead(connection) == REDIS_OK)
-            redisGetReplyFromReader(connection, &reply);
     }
     if (!reply)
         mp_error_set(err, MP_EUNAVAILABLE, "%s", connection->errstr);

@@ -4,6 +4,7 @@
 
 #include <regex.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define PATTERN                                                   \
@@ -33,7 +34,8 @@ mp_status store_url_parse(const char *text, store_url *out, mp_error *err)
         return mp_fail(err, MP_ENOMEM, "out of memory");
     int mismatch = regexec(&pattern, text, PART_COUNT, parts, 0);
     regfree(&pattern);
-    if (mismatch)
+    if (mismatch ||
+        (parts[PORT].rm_so >= 0 && strtol(text + parts[PORT].rm_so, NULL, 10) > UINT16_MAX))
         return explain(text, err);
     *out = (store_url){0};
     if (parts[USER].rm_so >= 0)

@@ -62,18 +62,35 @@ void desk_abandon(desk *self)
     self->begun = false;
 }
 
-static void count(tally *door, const ticket *about, const reply *sent)
+void desk_time_replies(desk *self)
 {
-    method_tally *method =
-        &door->methods[about->method < MP_METHOD_COUNT ? about->method : MP_METHOD_COUNT];
-    uint64_t latency_ns = sent->ready_ns - about->arrived_ns;
+    if (!self->any_untimed)
+        return;
+    uint64_t latency_ns = uv_hrtime() - self->arrived_ns;
     int bucket = 0;
     while (bucket < TALLY_BUCKETS - 1 && latency_ns > tally_bucket_bound_ns(bucket))
         bucket++;
-    counter_add(&method->by_code[sent->code], 1);
-    counter_add(&method->by_latency[bucket], 1);
-    counter_add(&method->total_ns, (int64_t)latency_ns);
-    counter_add(&door->sent_bytes, (int64_t)sent->body.size);
+    for (int method = 0; method < TALLY_METHODS; method++) {
+        int replies = self->untimed[method];
+        if (!replies)
+            continue;
+        counter_add(&self->tally->methods[method].by_latency[bucket], replies);
+        counter_add(&self->tally->methods[method].total_ns, (int64_t)latency_ns * replies);
+        self->untimed[method] = 0;
+    }
+    self->any_untimed = false;
+}
+
+static void count(desk *self, const ticket *about, reply sent)
+{
+    unsigned method = about->method < MP_METHOD_COUNT ? about->method : MP_METHOD_COUNT;
+    if (about->arrived_ns != self->arrived_ns)
+        desk_time_replies(self);
+    self->arrived_ns = about->arrived_ns;
+    self->untimed[method]++;
+    self->any_untimed = true;
+    counter_add(&self->tally->methods[method].by_code[sent.code], 1);
+    counter_add(&self->tally->sent_bytes, (int64_t)sent.body.size);
 }
 
 static void log_failure(const desk *self, const ticket *about, const mp_error *error)
@@ -88,7 +105,7 @@ static void log_failure(const desk *self, const ticket *about, const mp_error *e
 
 reply desk_reply(desk *self, const ticket *about, outcome *result, size_t held_bytes)
 {
-    reply out = {.ready_ns = uv_hrtime()};
+    reply out = {0};
     if (result->answer) {
         out.body = (mp_bytes){result->answer, mp_value_bytes(result->answer)};
         if (budget_take(&self->engine->buffers, out.body.size, held_bytes, &result->error)) {
@@ -101,6 +118,6 @@ reply desk_reply(desk *self, const ticket *about, outcome *result, size_t held_b
         out.body = (mp_bytes){(uint8_t *)result->error.message, strlen(result->error.message)};
         log_failure(self, about, &result->error);
     }
-    count(self->tally, about, &out);
+    count(self, about, out);
     return out;
 }

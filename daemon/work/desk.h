@@ -11,6 +11,10 @@ typedef struct desk {
     tally *tally;
     mp_call *call; /* kept from request to request, so that its memory stays warm */
     bool begun;    /* on a request that turned out long */
+    /* Replies not yet timed, whose requests all arrived at one moment. */
+    uint64_t arrived_ns;
+    int untimed[TALLY_METHODS];
+    bool any_untimed;
 } desk;
 
 desk desk_open(engine *core, door_kind door);
@@ -24,14 +28,15 @@ bool desk_answer(desk *self, unsigned method, mp_bytes request, outcome *out);
 void desk_submit(desk *self, job *pending);
 void desk_abandon(desk *self);
 
-/* Counts an outcome on its way out, and gives the reply's code and body, which `result` keeps.
- * A large answer is paid for, as budget_take describes, or else becomes an error. */
 typedef struct reply {
     int code; /* gRPC's */
     mp_bytes body;
-    uint64_t ready_ns;
 } reply;
 
+/* Counts an outcome on its way out, and gives the reply's code and body, which `result` keeps.
+ * A large answer is paid for, as budget_take describes, or else becomes an error. */
 reply desk_reply(desk *self, const ticket *about, outcome *result, size_t held_bytes);
+/* Says that the replies are leaving. A whole batch then costs one reading of the clock. */
+void desk_time_replies(desk *self);
 
 #endif

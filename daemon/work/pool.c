@@ -55,14 +55,14 @@ static void enqueue(pool *workers, job *pending)
 {
     job *before;
     pending->turn = workers->turn + 1;
-    TAILQ_FOREACH_REVERSE (before, &workers->queue, job_list, in_line)
-        if (before->client == pending->client) {
-            pending->turn = before->turn + 1;
-            break;
-        }
-    TAILQ_FOREACH_REVERSE (before, &workers->queue, job_list, in_line)
-        if (before->turn <= pending->turn)
-            break;
+    TAILQ_FOREACH_REVERSE(before, &workers->queue, job_list, in_line)
+    if (before->client == pending->client) {
+        pending->turn = before->turn + 1;
+        break;
+    }
+    TAILQ_FOREACH_REVERSE(before, &workers->queue, job_list, in_line)
+    if (before->turn <= pending->turn)
+        break;
     if (before)
         TAILQ_INSERT_AFTER(&workers->queue, before, pending, in_line);
     else
