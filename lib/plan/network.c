@@ -1,7 +1,8 @@
 /* The time model. A step takes the launch latency, a link's latency for each hop, and its busiest
- * link's bytes at that link's rate; the two classes of link work at once. A step takes
- * log2(n) hops among n peers on each class, and an all-reduce twice that. */
-#include "plan/exchange.h"
+ * link's bytes at that link's rate; the two classes of link work at once. A collective takes
+ * log2(n) hops among n peers on each class, and an all-reduce twice that. Direct sends take one,
+ * unless they only do a collective's work. */
+#include "plan/planner.h"
 
 static int32_t node_at(const mp_topology *topology, const mp_mesh *mesh, int32_t position)
 {
@@ -92,11 +93,9 @@ int64_t mp_step_time(const mp_planner *planner, mp_step_op op, int64_t load, mp_
 int64_t mp_exchange_time(const mp_planner *planner, const mp_leg *leg, int64_t intra_load,
                          int64_t inter_load)
 {
-    int64_t peers = mp_min(mp_exchange_weight(leg, &planner->shape), MP_MAX_RANKS), node = 1;
-    for (int axis = 0; intra_load && axis < planner->problem->dst.mesh.axis_count; axis++)
-        node *= planner->target_local_size[axis];
-    return link_time(planner, intra_load, inter_load, peers,
-                     inter_load ? mp_min(node, peers) : peers, 1);
+    bool nested = planner->one_mesh && mp_nested_surplus(leg->before, leg->after);
+    return link_time(planner, intra_load, inter_load, nested ? mp_digits_volume(leg->group) : 1,
+                     nested ? mp_local_members(planner, leg->group) : 1, 1);
 }
 
 int64_t mp_least_time(const mp_planner *planner, int64_t traffic, int rounds)
