@@ -2,6 +2,7 @@
 
 #include "convert/convert.h"
 #include "service/job.h"
+#include "vet.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -72,6 +73,8 @@ static mp_status decode(mp_arena *arena, const mp_rpc *rpc, mp_miss *miss, mp_er
     mp_decoder decoder = {.arena = arena};
     void *answer;
     status = mp_decode(&decoder, mapping, (mp_bytes){rpc->reply, rpc->reply_bytes}, &answer, err);
+    if (status == MP_OK)
+        status = mp_answer_vet(miss->query->method, miss->query->request, answer, err);
     if (status != MP_OK)
         return mp_error_prefix(err, status == MP_ENOMEM ? status : MP_EINTERNAL,
                                "the daemon's answer: ");

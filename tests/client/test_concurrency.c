@@ -1,6 +1,7 @@
 /* One client shared by threads, and by both sides of a fork. */
 #include "client/fake_daemon.h"
 
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -74,17 +75,34 @@ START_TEST(threads_get_right_answers_while_the_daemon_comes_and_goes)
 }
 END_TEST
 
-/* Keeps the client's locks busy without allocating: a sanitizer's own locks do not survive a fork.
- */
+/* A sanitizer's allocator does not survive a fork while another thread is in it. So these threads
+ * keep the client's locks busy without allocating, and the daemon has a process of its own. */
 static void *keep_hitting(void *request)
 {
-    while (!stopping) {
+    for (bool first = true; !stopping; first = false) {
         const mp_view *view;
         wrong += mp_client_plan(client, request, 0, &view, NULL) != MP_OK ||
                  mp_client_last_fallback(client, NULL) != MP_OK;
         mp_answer_release(view);
+        asked += first;
     }
     return NULL;
+}
+
+/* The daemon ends once the returned descriptor is closed. */
+static int start_in_own_process(fake_daemon *daemon)
+{
+    int ends[2];
+    char ready = 0;
+    ck_assert(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    if (fork() == 0) {
+        close(ends[0]);
+        fake_daemon_start(daemon);
+        _exit(write(ends[1], &ready, 1) != 1 || read(ends[1], &ready, 1));
+    }
+    close(ends[1]);
+    ck_assert_int_eq(read(ends[0], &ready, 1), 1);
+    return ends[0];
 }
 
 static bool answers_all_rightly(int first, int step)
@@ -98,15 +116,14 @@ static bool answers_all_rightly(int first, int step)
 START_TEST(both_sides_of_a_fork_go_on_with_their_own_connections)
 {
     fake_daemon *daemon = fake_daemon_new();
-    fake_daemon_start(daemon);
+    int lifeline = start_in_own_process(daemon);
     client = client_of(daemon, (mp_client_options){0});
     mp_plan_request request = simple_plan_request();
     ck_assert(answers_rightly(client, (mp_question){MP_METHOD_PLAN, &request, 0}));
     for (int i = 0; i < 12; i++) {
         draw_questions();
         start_threads(keep_hitting, &request);
-        for (int64_t hits = mp_client_read_counters(client).cache_hits;
-             mp_client_read_counters(client).cache_hits == hits;)
+        while (asked < THREADS)
             usleep(1000);
         pid_t child = fork();
         if (child == 0) {
@@ -123,6 +140,8 @@ START_TEST(both_sides_of_a_fork_go_on_with_their_own_connections)
     }
     ck_assert_int_eq(mp_client_read_counters(client).connections, 1);
     mp_client_free(client);
+    close(lifeline);
+    wait(NULL);
     fake_daemon_free(daemon);
 }
 END_TEST
