@@ -72,7 +72,7 @@ static int sweep_dim(const inspection *in)
         int64_t reach = 1;
         for (const region *r = in->regions.at; r < in->regions.at + in->regions.count; r++) {
             covered += (double)r->size[dim];
-            reach = mp_most(reach, r->place[dim] + r->size[dim]);
+            reach = mp_max(reach, r->place[dim] + r->size[dim]);
         }
         if (dim == 0 || covered / (double)reach < best_depth) {
             best = dim;
@@ -165,6 +165,7 @@ static mp_status number_buffers(inspection *in, const mp_interner *names,
     const mp_transfer_problem *problem = in->problem;
     mp_interner buffers = {0};
     mp_indices first_tensors = {0};
+    MP_RESERVE(in->arena, first_tensors, 0, in->err);
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
         const char *name = problem->tensors[tensor].to.buffer;
         buffer_of[tensor] = tensor;

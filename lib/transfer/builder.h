@@ -37,6 +37,8 @@ typedef struct mp_builder {
     MP_LIST(mp_audience) audiences;
     MP_LIST(mp_delivery) deliveries;
     int64_t floor_bytes;
+    bool pools_overlap;      /* some worker both sends to other nodes and takes from them */
+    int64_t most_deliveries; /* that one worker has a part in */
 } mp_builder;
 
 /* Counts work against the limit, and now and then reports progress. */
@@ -67,6 +69,7 @@ mp_status mp_choose_grain(mp_builder *b);
 mp_status mp_lay_routes(mp_builder *b);
 mp_status mp_deal_lanes(mp_builder *b);
 mp_status mp_pace_rounds(mp_builder *b, mp_transfer_cost *cost);
+mp_status mp_take_turns(mp_builder *b);
 
 /* The audience of these sites. */
 mp_status mp_builder_audience(mp_builder *b, const int32_t *sites, int32_t count, bool at_home,

@@ -28,8 +28,8 @@ static mp_status refuse_uncovered(const cutter *c, int32_t target)
     for (int dim = 0, length = 0; dim < c->ndim; dim++) {
         mp_span span = patch_span(c, target, dim);
         length += snprintf(box + length, sizeof box - (size_t)length, "%s%" PRId64 ":%" PRId64,
-                           dim ? ", " : "", mp_most(span.start, c->region[dim].start),
-                           mp_least(span.stop, c->region[dim].stop));
+                           dim ? ", " : "", mp_max(span.start, c->region[dim].start),
+                           mp_min(span.stop, c->region[dim].stop));
     }
     mp_error_set(b->err, MP_EINVAL, "no source covers the box [%s], which rank %d wants", box,
                  b->tables.workers.at[mp_builder_members(b, patch->set).at[0]].rank);
@@ -47,7 +47,7 @@ static int64_t find_edge(const cutter *c, mp_range patches, int dim)
         mp_span span = patch_span(c, c->b->scratch.at[patches.first + i], dim);
         int64_t edges[] = {span.start, span.stop};
         for (int k = 0; k < 2; k++) {
-            int64_t distance = mp_most(edges[k] - middle, middle - edges[k]);
+            int64_t distance = mp_max(edges[k] - middle, middle - edges[k]);
             if (edges[k] > region.start && edges[k] < region.stop && distance < best_distance) {
                 best = edges[k];
                 best_distance = distance;

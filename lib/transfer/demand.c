@@ -27,12 +27,19 @@ static bool has_neighbours(const mp_builder *b, const mp_delivery *delivery)
            only_site(b, delivery).at[0] != mp_builder_members(b, delivery->senders).at[0];
 }
 
+static mp_delivery *first_of_bundle(const mp_builder *b, mp_delivery *delivery)
+{
+    while (delivery > b->deliveries.at && delivery[-1].bundle == delivery->bundle)
+        delivery--;
+    return delivery;
+}
+
 /* For a delivery abroad, the one to the most neighbours of the bundle's holders, or NULL. */
 static mp_delivery *most_neighbours(const mp_builder *b, mp_delivery *abroad)
 {
     mp_delivery *best = NULL;
-    for (mp_delivery *d = abroad; d > b->deliveries.at && d[-1].bundle == abroad->bundle;)
-        if (has_neighbours(b, --d) && (!best || only_site(b, d).count >= only_site(b, best).count))
+    for (mp_delivery *d = first_of_bundle(b, abroad); d < abroad; d++)
+        if (has_neighbours(b, d) && (!best || only_site(b, d).count > only_site(b, best).count))
             best = d;
     return best;
 }
@@ -70,7 +77,7 @@ static mp_status spread(mp_builder *b, const int64_t *by_set, bool shared, int64
     MP_ZEROED(b->arena, *by_worker, b->tables.workers.count, b->err);
     for (int32_t set = 0; set < b->tables.sets.count; set++) {
         mp_set members = mp_builder_members(b, set);
-        int64_t each = shared ? mp_divide_up(by_set[set], members.count) : by_set[set];
+        int64_t each = shared ? mp_ceil_div(by_set[set], members.count) : by_set[set];
         for (int32_t i = 0; i < members.count && each; i++)
             (*by_worker)[members.at[i]] += each;
     }
@@ -81,50 +88,104 @@ static int64_t largest(const int64_t *bytes, int32_t count)
 {
     int64_t most = 0;
     for (int32_t i = 0; i < count; i++)
-        most = mp_most(most, bytes[i]);
+        most = mp_max(most, bytes[i]);
     return most;
 }
 
-/* `bytes` must cross the links of those among `workers` that are `able`. */
-static void raise_floor(mp_builder *b, int64_t bytes, const int64_t *able, mp_range workers)
+/* Workers in groups, each of which shares some bytes among its members' links. */
+typedef struct crews {
+    int32_t *leader; /* a forest; -1 for a worker in no crew */
+    int64_t *bytes;  /* for each worker, to be added up for its crew */
+    bool *enlisted;  /* for each set */
+} crews;
+
+static mp_status crews_init(mp_builder *b, crews *c)
 {
-    int32_t links = 0;
-    for (int32_t i = 0; i < workers.count; i++)
-        links += able[workers.first + i] > 0;
-    if (links)
-        b->floor_bytes = mp_most(b->floor_bytes, mp_divide_up(bytes, links));
+    MP_ALLOC(b->arena, c->leader, b->tables.workers.count, b->err);
+    MP_ZEROED(b->arena, c->bytes, b->tables.workers.count, b->err);
+    MP_ZEROED(b->arena, c->enlisted, b->tables.sets.count, b->err);
+    memset(c->leader, -1, (size_t)b->tables.workers.count * sizeof *c->leader);
+    return MP_OK;
+}
+
+static int32_t leader_of(crews *c, int32_t worker)
+{
+    if (c->leader[worker] < 0)
+        c->leader[worker] = worker;
+    while (c->leader[worker] != worker) {
+        c->leader[worker] = c->leader[c->leader[worker]];
+        worker = c->leader[worker];
+    }
+    return worker;
+}
+
+/* Puts a set in the crew of `worker`. */
+static void enlist(const mp_builder *b, crews *c, int32_t set, int32_t worker)
+{
+    mp_set members = mp_builder_members(b, set);
+    int32_t leader = leader_of(c, worker);
+    for (int32_t i = 0; i < (c->enlisted[set] ? 1 : members.count); i++)
+        c->leader[leader_of(c, members.at[i])] = leader;
+    c->enlisted[set] = true;
+}
+
+static mp_status raise_floor(mp_builder *b, crews *c)
+{
+    int32_t *links, workers = b->tables.workers.count;
+    int64_t *bytes;
+    MP_ZEROED(b->arena, links, workers, b->err);
+    MP_ZEROED(b->arena, bytes, workers, b->err);
+    for (int32_t worker = 0; worker < workers; worker++) {
+        if (c->leader[worker] >= 0) {
+            links[leader_of(c, worker)]++;
+            bytes[leader_of(c, worker)] += c->bytes[worker];
+        }
+    }
+    for (int32_t worker = 0; worker < workers; worker++)
+        if (links[worker])
+            b->floor_bytes = mp_max(b->floor_bytes, mp_ceil_div(bytes[worker], links[worker]));
+    return MP_OK;
 }
 
 /* What a node lacks enters through ranks that take it. What others lack leaves through ranks that
- * hold it, or take it from a holder on their node. */
+ * hold it, or take it from a holder on their node. Each such set of ranks bounds the busiest link,
+ * and so does each union of sets that overlap. */
 mp_status mp_find_floor(mp_builder *b)
 {
     const mp_tables *t = &b->tables;
     demand asked;
-    int64_t *unaided, *entering, *can_take, *can_send, *can_help, leaving = 0;
+    crews senders, takers;
+    int64_t *unaided;
     MP_TRY(add_up_demand(b, &asked));
+    MP_TRY(crews_init(b, &senders));
+    MP_TRY(crews_init(b, &takers));
     MP_ZEROED(b->arena, unaided, t->sets.count, b->err);
-    MP_ZEROED(b->arena, entering, t->workers.count, b->err);
-    MP_TRY(spread(b, asked.taken[ABROAD], true, &can_take));
-    MP_TRY(spread(b, asked.sent[ABROAD], true, &can_send));
-    MP_TRY(spread(b, asked.taken[AT_HOME], true, &can_help));
-    for (mp_delivery *d = b->deliveries.at; d && d < b->deliveries.at + b->deliveries.count; d++)
-        if (!is_at_home(b, d) && !most_neighbours(b, d))
-            unaided[d->senders] += mp_bundle_bytes(&t->bundles.at[d->bundle]);
+    for (int32_t i = 0; i < b->deliveries.count; i++) {
+        mp_delivery *abroad = &b->deliveries.at[i];
+        if (is_at_home(b, abroad))
+            continue;
+        int64_t bytes = mp_bundle_bytes(&t->bundles.at[abroad->bundle]);
+        int32_t first = mp_builder_members(b, abroad->senders).at[0];
+        enlist(b, &senders, abroad->senders, first);
+        senders.bytes[first] += bytes;
+        for (mp_delivery *d = first_of_bundle(b, abroad); d < abroad; d++)
+            if (has_neighbours(b, d))
+                enlist(b, &senders, b->audiences.at[d->audience].sites.at[0], first);
+        unaided[abroad->senders] += most_neighbours(b, abroad) ? 0 : bytes;
+    }
     for (int32_t set = 0; set < t->sets.count; set++) {
         mp_set members = mp_builder_members(b, set);
-        int64_t bytes = mp_most(unaided[set], asked.taken[ABROAD][set]);
-        b->floor_bytes = mp_most(b->floor_bytes, mp_divide_up(bytes, members.count));
-        entering[b->node_of[members.at[0]].first] += asked.taken[ABROAD][set];
-        leaving += asked.sent[ABROAD][set];
+        int64_t taken = asked.taken[ABROAD][set];
+        b->floor_bytes =
+            mp_max(b->floor_bytes, mp_ceil_div(mp_max(unaided[set], taken), members.count));
+        if (taken)
+            enlist(b, &takers, set, members.at[0]);
+        takers.bytes[members.at[0]] += taken;
     }
-    for (int32_t worker = 0; worker < t->workers.count; worker++) {
-        can_send[worker] += can_help[worker];
-        if (entering[worker])
-            raise_floor(b, entering[worker], can_take, b->node_of[worker]);
-    }
-    raise_floor(b, leaving, can_send, (mp_range){0, t->workers.count});
-    return MP_OK;
+    for (int32_t worker = 0; worker < t->workers.count; worker++)
+        b->pools_overlap |= senders.leader[worker] >= 0 && takers.leader[worker] >= 0;
+    MP_TRY(raise_floor(b, &senders));
+    return raise_floor(b, &takers);
 }
 
 /* Whether each set has a member that would send clearly more than any rank has to take. */
@@ -170,6 +231,23 @@ static mp_status serve_directly(mp_builder *b, mp_delivery delivery)
     return MP_OK;
 }
 
+static mp_status count_deliveries(mp_builder *b)
+{
+    int64_t *heard, *by_set, *by_worker;
+    MP_ZEROED(b->arena, heard, b->audiences.count, b->err);
+    MP_ZEROED(b->arena, by_set, b->tables.sets.count, b->err);
+    for (int32_t i = 0; i < b->deliveries.count; i++) {
+        heard[b->deliveries.at[i].audience]++;
+        by_set[b->deliveries.at[i].senders]++;
+    }
+    for (int32_t k = 0; k < b->audiences.count; k++)
+        for (int32_t i = 0; i < b->audiences.at[k].sites.count; i++)
+            by_set[b->audiences.at[k].sites.at[i]] += heard[k];
+    MP_TRY(spread(b, by_set, false, &by_worker));
+    b->most_deliveries = largest(by_worker, b->tables.workers.count);
+    return MP_OK;
+}
+
 mp_status mp_shape_deliveries(mp_builder *b)
 {
     demand asked;
@@ -196,5 +274,5 @@ mp_status mp_shape_deliveries(mp_builder *b)
         else
             MP_PUSH(b->arena, b->deliveries, b->err, d);
     }
-    return MP_OK;
+    return count_deliveries(b);
 }

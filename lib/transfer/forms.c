@@ -23,10 +23,37 @@ mp_shape mp_form_shape(const mp_form *form)
     return shape;
 }
 
+/* Puts a name in `folded`, in lower case and without the spaces around it. */
+static mp_status fold_name(mp_form_reader *reader, const char *name)
+{
+    static const char spaces[] = " \t\r\n";
+    reader->folded.count = 0;
+    for (name += strspn(name, spaces); *name; name++)
+        MP_PUSH(reader->arena, reader->folded, reader->err,
+                *name >= 'A' && *name <= 'Z' ? *name - 'A' + 'a' : *name);
+    while (reader->folded.count && strchr(spaces, reader->folded.at[reader->folded.count - 1]))
+        reader->folded.count--;
+    return MP_OK;
+}
+
+/* Letter case and spaces count only between meshes that they alone tell apart. */
+static mp_status find_mesh_name(mp_form_reader *reader, const char *name, int32_t *named)
+{
+    *named = mp_interner_find(&reader->mesh_names, name, strlen(name));
+    if (*named >= 0)
+        return MP_OK;
+    MP_TRY(fold_name(reader, name));
+    int32_t number = mp_interner_find(&reader->folded_mesh_names, reader->folded.at,
+                                      (size_t)reader->folded.count);
+    *named = number < 0 ? -1 : reader->mesh_of_folded_name.at[number];
+    return MP_OK;
+}
+
 mp_status mp_form_read_meshes(mp_form_reader *reader, const mp_transfer_request *request)
 {
     mp_error *err = reader->err;
     MP_ALLOC(reader->arena, reader->named_meshes, request->mesh_count, err);
+    MP_ZEROED(reader->arena, reader->problem->mesh_is_used, request->mesh_count, err);
     for (size_t i = 0; i < request->mesh_count; i++) {
         const char *name = request->meshes[i].name;
         if (!mp_text_given(name))
@@ -35,6 +62,13 @@ mp_status mp_form_read_meshes(mp_form_reader *reader, const mp_transfer_request 
         MP_TRY(mp_intern(reader->arena, &reader->mesh_names, name, strlen(name), &number, err));
         if ((size_t)number < i)
             return mp_fail(err, MP_EINVAL, "meshes: \"%.64s\" is defined twice", name);
+        MP_TRY(fold_name(reader, name));
+        MP_TRY(mp_intern(reader->arena, &reader->folded_mesh_names, reader->folded.at,
+                         (size_t)reader->folded.count, &number, err));
+        if (number == reader->mesh_of_folded_name.count)
+            MP_PUSH(reader->arena, reader->mesh_of_folded_name, err, (int32_t)i);
+        else
+            reader->mesh_of_folded_name.at[number] = -1;
         mp_status status =
             mp_mesh_parse(request->meshes[i].spec, "mesh", "ranks", &reader->named_meshes[i], err);
         if (status != MP_OK)
@@ -49,10 +83,12 @@ static mp_status find_mesh(mp_form_reader *reader, const char *field, const char
     mp_error *err = reader->err;
     if (!mp_text_given(name))
         return mp_fail(err, MP_EINVAL, "%s: missing; name one of the request's meshes", field);
-    int32_t named = mp_interner_find(&reader->mesh_names, name, strlen(name));
+    int32_t named;
+    MP_TRY(find_mesh_name(reader, name, &named));
     if (named < 0)
         return mp_fail(err, MP_EINVAL, "%s: the request's meshes have none named \"%.64s\"", field,
                        name);
+    reader->problem->mesh_is_used[named] = true;
     const mp_mesh *found = *mesh = &reader->named_meshes[named];
     MP_TRY(mp_topology_covers(&reader->problem->topology, found, err));
 

@@ -77,10 +77,10 @@ mp_status mp_flows_build(mp_arena *arena, const mp_tables *tables, mp_flows *out
         const mp_lane *lane = &tables->lanes.at[i];
         const mp_bundle *bundle = &tables->bundles.at[lane->bundle];
         int64_t elements = lane->end - lane->begin;
-        int64_t slice = mp_divide_up(elements, tables->pacing.slices) + bundle->unit - 1;
+        int64_t slice = mp_ceil_div(elements, tables->pacing.slices) + bundle->unit - 1;
         mp_flow flow = {.bytes = elements * bundle->item_bytes,
-                        .slack_bytes = mp_least(elements, bundle->unit) * bundle->item_bytes,
-                        .slice_bytes = mp_least(elements, slice) * bundle->item_bytes};
+                        .slack_bytes = mp_min(elements, bundle->unit) * bundle->item_bytes,
+                        .slice_bytes = mp_min(elements, slice) * bundle->item_bytes};
         mp_flow *route = &out->of_route[lane->route];
         out->of_lane[i] = flow;
         route->bytes += flow.bytes;

@@ -6,7 +6,9 @@
 
 #include <stdlib.h>
 
-enum { STEPS_PER_LANE = 16 };
+/* Each further sender is a further message in every round, so none joins for a trifle of the floor,
+ * nor when the others' links are mostly idle. */
+enum { TRIFLES_IN_FLOOR = 1024, IDLE_SHARE = 64, STEPS_PER_LANE = 16 };
 
 typedef struct sender {
     int64_t bytes; /* its load, and once levelled, its share */
@@ -60,18 +62,20 @@ static int compare_senders(const void *left, const void *right)
 }
 
 /* Shares `bytes` among the least loaded of `workers`, as water fills a basin. */
-static void level(dealer *d, mp_set workers, int64_t *load, int64_t bytes)
+static void level(dealer *d, mp_set workers, bool at_home, int64_t bytes)
 {
+    int64_t *load = d->load[at_home], floor = at_home ? 0 : d->b->floor_bytes;
     sender *senders = d->senders;
     int32_t count = 0;
     for (int32_t i = 0; i < workers.count; i++)
         if (!mp_set_repeat(workers, i))
             senders[count++] = (sender){load[workers.at[i]], workers.at[i]};
     qsort(senders, (size_t)count, sizeof *senders, compare_senders);
-    count = (int32_t)mp_least(count, mp_divide_up(bytes, d->b->tables.pacing.grain_bytes));
+    int64_t trifle = 1 + mp_max(d->b->tables.pacing.grain_bytes - 1, floor / TRIFLES_IN_FLOOR);
+    count = (int32_t)mp_min(count, mp_ceil_div(bytes, trifle));
     int64_t water = bytes + senders[0].bytes;
     int32_t wet = 1;
-    for (; wet < count && senders[wet].bytes < water / wet; wet++)
+    for (; wet < count && mp_max(senders[wet].bytes, floor / IDLE_SHARE) < water / wet; wet++)
         water += senders[wet].bytes;
     for (int32_t i = 0; i < wet; i++) {
         int64_t height = water / wet + (i < water % wet);
@@ -110,7 +114,7 @@ static mp_status deal(dealer *d, const mp_delivery *delivery, sender **next)
         while (!(*next)->bytes)
             ++*next;
         int64_t stripe_end = along->end_bytes - delivery->offset_bytes;
-        int64_t step = mp_least(mp_least(bytes, stripe_end) - at, (*next)->bytes);
+        int64_t step = mp_min(mp_min(bytes, stripe_end) - at, (*next)->bytes);
         at += step;
         (*next)->bytes -= step;
         lane.begin = lane.end;
@@ -129,8 +133,8 @@ static mp_status deal_pool(dealer *d, const int32_t *deliveries, int32_t count)
     int64_t bytes = 0;
     for (int32_t i = 0; i < count; i++)
         bytes += mp_bundle_bytes(&b->tables.bundles.at[all[deliveries[i]].bundle]);
-    level(d, mp_builder_members(b, first->senders),
-          d->load[b->audiences.at[first->audience].at_home], bytes);
+    level(d, mp_builder_members(b, first->senders), b->audiences.at[first->audience].at_home,
+          bytes);
     sender *next = d->senders;
     for (int32_t i = 0; i < count; i++)
         MP_TRY(deal(d, &all[deliveries[i]], &next));
@@ -149,7 +153,7 @@ static mp_status deal_pools(dealer *d)
         pool_of[i] = 2 * delivery->senders + b->audiences.at[delivery->audience].at_home;
     }
     for (int32_t set = 0; set < set_count; set++)
-        size_of[set] = (int32_t)mp_least(b->tables.sets.at[set].count, b->tables.workers.count);
+        size_of[set] = (int32_t)mp_min(b->tables.sets.at[set].count, b->tables.workers.count);
     mp_buckets pools, sets;
     MP_TRY(mp_buckets_build(b->arena, pool_of, b->deliveries.count, 2 * set_count, &pools, b->err));
     MP_TRY(

@@ -5,7 +5,7 @@
 void *mp_list_grow(mp_arena *arena, const void *items, int32_t count, int32_t *room, int64_t needed,
                    size_t item_bytes)
 {
-    int64_t wanted = mp_most(needed, mp_least(2 * (int64_t)*room + 16, INT32_MAX));
+    int64_t wanted = mp_max(needed, mp_min(2 * (int64_t)*room + 16, INT32_MAX));
     /* A list too long to count fails as any allocation past the arena's limit does. */
     void *grown = mp_arena_alloc(arena, wanted > INT32_MAX ? SIZE_MAX : (size_t)wanted, item_bytes);
     if (!grown)

@@ -2,6 +2,7 @@
 #ifndef MESHPLAN_TRANSFER_LISTS_H
 #define MESHPLAN_TRANSFER_LISTS_H
 
+#include "core/arithmetic.h"
 #include "meshplan/arena.h"
 
 #include <string.h>
@@ -90,21 +91,6 @@ int mp_compare_int32(const void *a, const void *b);
 static inline int mp_compare(int64_t a, int64_t b)
 {
     return (a > b) - (a < b);
-}
-
-static inline int64_t mp_least(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-static inline int64_t mp_most(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
-static inline int64_t mp_divide_up(int64_t a, int64_t b)
-{
-    return a / b + (a % b > 0);
 }
 
 /* total * part / parts, rounded down, where the product may not fit. */

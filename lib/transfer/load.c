@@ -42,7 +42,7 @@ static weight plus(weight a, weight b)
 
 static weight times(weight a, weight b)
 {
-    unsigned __int128 product = (unsigned __int128)a * b;
+    mp_wide product = (mp_wide)a * b;
     return plus((weight)product & PRIME, (weight)(product >> 61));
 }
 

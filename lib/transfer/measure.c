@@ -39,8 +39,8 @@ static mp_status load_ports(void *context, const mp_hop *hop)
     int64_t carried = hop->from == hop->to ? 0 : flow->bytes;
     m->cost.local_bytes += flow->bytes - carried;
     *(link == INTER ? &m->cost.inter_node_bytes : &m->cost.intra_node_bytes) += carried;
-    m->delay = (int32_t)mp_most(m->delay, hop->delay);
-    m->link_delay = (int32_t)mp_most(m->link_delay, link == INTER ? hop->delay : 0);
+    m->delay = (int32_t)mp_max(m->delay, hop->delay);
+    m->link_delay = (int32_t)mp_max(m->link_delay, link == INTER ? hop->delay : 0);
     for (int end = 0; end < ENDS; end++) {
         port *p = port_of(m, hop->turn, end == SENT ? hop->from : hop->to, end);
         p->link_bytes[link] += carried;
@@ -61,7 +61,7 @@ static mp_status count_peers(void *context, const mp_hop *hop)
     port *from = port_of(m, hop->turn, hop->from, SENT),
          *to = port_of(m, hop->turn, hop->to, TAKEN);
     if (!mp_hop_flow(&m->flows, hop)->bytes ||
-        mp_most(from->hops, to->hops) <= m->tables->problem->round_ops)
+        mp_max(from->hops, to->hops) <= m->tables->problem->round_ops)
         return MP_OK;
     int32_t pair[] = {hop->from, hop->to, hop->turn}, known = m->pairs.items.count, number;
     MP_TRY(mp_intern(m->arena, &m->pairs, pair, sizeof pair, &number, m->err));
@@ -76,12 +76,12 @@ static port busiest(const meter *m, int32_t first, int32_t end)
     port most = {0};
     for (const port *p = port_of(m, first, 0, 0); p < port_of(m, end, 0, 0); p++) {
         for (int link = 0; link < LINKS; link++) {
-            most.link_bytes[link] = mp_most(most.link_bytes[link], p->link_bytes[link]);
-            most.relayed_bytes[link] = mp_most(most.relayed_bytes[link], p->relayed_bytes[link]);
+            most.link_bytes[link] = mp_max(most.link_bytes[link], p->link_bytes[link]);
+            most.relayed_bytes[link] = mp_max(most.relayed_bytes[link], p->relayed_bytes[link]);
         }
-        most.flow.slice_bytes = mp_most(most.flow.slice_bytes, p->flow.slice_bytes);
-        most.hops = (int32_t)mp_most(most.hops, p->hops);
-        most.peers = (int32_t)mp_most(most.peers, p->peers);
+        most.flow.slice_bytes = mp_max(most.flow.slice_bytes, p->flow.slice_bytes);
+        most.hops = (int32_t)mp_max(most.hops, p->hops);
+        most.peers = (int32_t)mp_max(most.peers, p->peers);
     }
     return most;
 }
@@ -98,20 +98,20 @@ static void estimate_time(const meter *m, mp_measurement *out)
     const mp_pacing *pacing = &m->tables->pacing;
     for (int32_t turn = 0; turn < pacing->turns; turn++) {
         port most = busiest(m, turn, turn + 1);
-        int64_t steady = mp_most(time_ns(most.link_bytes[INTRA], &topology->intra),
-                                 time_ns(most.link_bytes[INTER], &topology->inter));
+        int64_t steady = mp_max(time_ns(most.link_bytes[INTRA], &topology->intra),
+                                time_ns(most.link_bytes[INTER], &topology->inter));
         int64_t shared = time_ns(most.relayed_bytes[INTRA], &topology->intra);
-        int64_t relayed = mp_most(shared, time_ns(most.relayed_bytes[INTER], &topology->inter));
+        int64_t relayed = mp_max(shared, time_ns(most.relayed_bytes[INTER], &topology->inter));
         int64_t drain = relayed * m->link_delay + shared * (m->delay - m->link_delay);
-        out->steady_ns = mp_least(MOST_NS, out->steady_ns + steady);
-        out->drain_ns = mp_least(MOST_NS, out->drain_ns + drain);
+        out->steady_ns = mp_min(MOST_NS, out->steady_ns + steady);
+        out->drain_ns = mp_min(MOST_NS, out->drain_ns + drain);
         out->cost.in_turn_bytes +=
             most.link_bytes[INTER] + most.relayed_bytes[INTER] * m->link_delay / pacing->slices;
     }
     const mp_link *slowest = out->cost.inter_node_bytes ? &topology->inter : &topology->intra;
     out->round_ns = topology->base_latency_ns + slowest->latency_ns;
     out->cost.time_ns = out->steady_ns + out->drain_ns / pacing->slices +
-                        out->round_ns * mp_least(out->cost.rounds, MP_MAX_TRANSFER_ROUNDS);
+                        out->round_ns * mp_min(out->cost.rounds, MP_MAX_TRANSFER_ROUNDS);
 }
 
 /* Figures that add up a port's turns. */
@@ -126,10 +126,9 @@ static void sum_turns(const meter *m, mp_measurement *out)
             bytes += p->flow.bytes;
             slack_bytes += p->flow.slack_bytes;
         }
-        out->cost.busiest_link_bytes = mp_most(out->cost.busiest_link_bytes, link_bytes);
-        int64_t slices =
-            bytes <= cap ? 1 : mp_divide_up(bytes, cap - mp_least(slack_bytes, cap / 2));
-        out->slices_for_cap = mp_most(out->slices_for_cap, slices);
+        out->cost.busiest_link_bytes = mp_max(out->cost.busiest_link_bytes, link_bytes);
+        int64_t slices = bytes <= cap ? 1 : mp_ceil_div(bytes, cap - mp_min(slack_bytes, cap / 2));
+        out->slices_for_cap = mp_max(out->slices_for_cap, slices);
     }
 }
 
@@ -143,7 +142,7 @@ mp_status mp_measure(mp_arena *arena, const mp_tables *tables, mp_measurement *o
     MP_ZEROED(arena, m.ports, (int64_t)turns * tables->workers.count * ENDS, err);
     MP_TRY(mp_hops_visit(tables, MP_ALL_WORKERS, load_ports, &m));
     port most = busiest(&m, 0, turns);
-    if (mp_least(most.hops, tables->workers.count) > problem->round_ops) {
+    if (mp_min(most.hops, tables->workers.count) > problem->round_ops) {
         MP_TRY(mp_hops_visit(tables, MP_ALL_WORKERS, count_peers, &m));
         most = busiest(&m, 0, turns);
     }

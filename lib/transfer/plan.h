@@ -88,7 +88,7 @@ typedef struct mp_pacing {
 typedef struct mp_tables {
     const mp_transfer_problem *problem;
     mp_pacing pacing;
-#define MP_DECLARE_TABLE(type, name) MP_LIST(type) name;
+#define MP_DECLARE_TABLE(type, name) MP_LIST(type)(name);
     MP_PLAN_TABLES(MP_DECLARE_TABLE)
 #undef MP_DECLARE_TABLE
 } mp_tables;

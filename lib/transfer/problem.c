@@ -70,7 +70,7 @@ static mp_status read_form(parser *p, int32_t tensor)
     mp_transfer_problem *problem = p->reader.problem;
     bool tied = p->first_tied[tensor] != tensor || p->next_tied[tensor] >= 0;
     MP_TRY(mp_form_read(&p->reader, &problem->tensors[tensor], tied, &problem->form_of[tensor]));
-    problem->ndim = (int)mp_most(problem->ndim, problem->forms.at[problem->form_of[tensor]].ndim);
+    problem->ndim = (int)mp_max(problem->ndim, problem->forms.at[problem->form_of[tensor]].ndim);
     return MP_OK;
 }
 

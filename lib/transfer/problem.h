@@ -36,7 +36,8 @@ typedef struct mp_kind {
 struct mp_transfer_problem {
     const mp_transfer_tensor *tensors; /* for their names */
     int32_t tensor_count;
-    int32_t *form_of; /* for each tensor */
+    int32_t *form_of;   /* for each tensor */
+    bool *mesh_is_used; /* for each of the request's */
     MP_LIST(const mp_mesh *) meshes;
     MP_LIST(mp_form) forms;
     MP_LIST(mp_kind) kinds;
@@ -67,7 +68,9 @@ typedef struct mp_form_reader {
     mp_arena *arena;
     mp_error *err;
     mp_transfer_problem *problem;
-    mp_interner mesh_names;
+    mp_interner mesh_names, folded_mesh_names;
+    mp_indices mesh_of_folded_name; /* -1 where two fold alike */
+    MP_LIST(char) folded;
     mp_mesh *named_meshes;
     mp_interner meshes, layouts, forms; /* their canonical words */
     MP_LIST(const mp_layout *) parsed_layouts;

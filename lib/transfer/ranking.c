@@ -44,8 +44,10 @@ static mp_status cost_candidate(mp_arena *arena, const mp_transfer_request *mode
                                 mp_transfer_request request, const mp_progress *progress,
                                 mp_transfer_cost *out, mp_error *err)
 {
+    size_t own_meshes = request.mesh_count;
     MP_TRY(merge_meshes(arena, model, &request, err));
-    if (!request.tensor_count) {
+    bool own_tensors = request.tensor_count > 0;
+    if (!own_tensors) {
         request.tensors = model->tensors;
         request.tensor_count = model->tensor_count;
     }
@@ -58,6 +60,11 @@ static mp_status cost_candidate(mp_arena *arena, const mp_transfer_request *mode
     const mp_transfer_problem *problem;
     const mp_transfer_plan *plan;
     MP_TRY(mp_transfer_parse(arena, &request, &problem, err));
+    /* A misspelt mesh would replace nothing, and the candidate would cost what the model does. */
+    for (size_t i = 0; i < own_meshes && !own_tensors; i++)
+        if (!problem->mesh_is_used[i])
+            return mp_fail(err, MP_EINVAL, "meshes: no tensor of the model lies on \"%.64s\"",
+                           request.meshes[i].name);
     MP_TRY(mp_transfer_build(arena, problem, progress, &plan, err));
     *out = mp_transfer_plan_cost(plan);
     return MP_OK;

@@ -21,7 +21,7 @@ static int cut_dims(const geometry *g, int64_t *unit)
 {
     int dim = 0;
     for (*unit = g->volume; dim<g->ndim && * unit> g->grain; dim++)
-        *unit = *unit / g->size[dim] * mp_least(g->align[dim], g->size[dim]);
+        *unit = *unit / g->size[dim] * mp_min(g->align[dim], g->size[dim]);
     return dim;
 }
 
@@ -70,7 +70,7 @@ static void descend(const geometry *g, int dim, descent *d)
     if (g->align[dim] > 1)
         d->index -= d->index % g->align[dim];
     d->offset -= d->index * d->stride;
-    d->thickness = mp_least(g->align[dim], g->size[dim] - d->index);
+    d->thickness = mp_min(g->align[dim], g->size[dim] - d->index);
     d->slab = d->thickness * d->stride;
 }
 
@@ -101,7 +101,7 @@ mp_run mp_stream_run(const mp_tables *tables, const mp_bundle *bundle, int64_t b
     descent d = {.slab = g.volume, .offset = (begin - cell->begin) % g.volume};
     if (d.offset == 0 && left >= g.volume) {
         int32_t instances = tables->problem->kinds.at[cell->kind].instances;
-        run.instances = (int32_t)mp_least(left / g.volume, instances - run.first_instance);
+        run.instances = (int32_t)mp_min(left / g.volume, instances - run.first_instance);
         return run;
     }
     for (int dim = 0; dim < g.ndim; dim++) {

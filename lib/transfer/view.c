@@ -221,7 +221,7 @@ static void write_rounds(speller *s, int32_t rounds)
 static mp_status allocate_output(speller *s, int32_t rounds)
 {
     output *out = &s->out;
-    int64_t messages = mp_least(s->copies, (int64_t)s->legs.count * s->tables.pacing.slices);
+    int64_t messages = mp_min(s->copies, (int64_t)s->legs.count * s->tables.pacing.slices);
     int64_t numbers = s->copies * s->tables.problem->ndim;
     MP_ALLOC(s->arena, out->round_starts, rounds + 1, s->err);
     MP_ALLOC(s->arena, out->from, messages, s->err);

@@ -1,0 +1,72 @@
+"""Whole-model transfers: from a request's structs to one rank's view, with nothing cached."""
+
+import dataclasses
+
+from harness import Row, at_most, benchmark, times_better, within
+from transfer.weight_sync import WeightSync
+
+MIB = 1 << 20
+DEEPSEEK = WeightSync("DeepSeek-V3", 8, 8, 4, 8, 32, experts="apart")
+
+
+def some_ranks(bench, sync):
+    """Trainers and engines alike."""
+    draw, count = bench.random(str(sync)), bench.size(1, 3)
+    return draw.sample(range(sync.trainers), count) + draw.sample(sync.engine_ranks(), count)
+
+
+def views(bench, sync, ranks):
+    request = sync.request()
+    return bench.driver("transfer", lines=[request | {"rank": rank} for rank in ranks])
+
+
+def column(lines, key="seconds"):
+    return [line[key] for line in lines]
+
+
+@benchmark
+def beside_awex(bench):
+    from peers.awex_plans import Planner
+
+    for layout in [(4, 4, 4, 8, 8), (2, 8, 8, 2, 4), (4, 2, 8, 16, 4)]:
+        sync = WeightSync("Llama-3-70B", *layout)
+        name = "Llama-3-70B, pp{} dp{} tp{} to {} x tp{}".format(*layout)
+        awex, ranks = Planner(sync), some_ranks(bench, sync)
+        ours, theirs = column(views(bench, sync, ranks)), [awex.view_seconds(r) for r in ranks]
+        yield Row(f"transfer view, {name}", "s", ours, theirs, "Awex", times_better(10))
+        [answer] = bench.batch([sync.request(rank=0)])
+        busiest, floor = (answer["cost"][key] for key in ("busiest_link_bytes", "floor_bytes"))
+        theirs, note = awex.busiest_link_bytes(), f"{busiest / floor:.3f} x the floor"
+        yield Row(
+            f"busiest link, {name}", "B", busiest, theirs, "Awex", at_most(1.05 * floor), note=note
+        )
+
+
+@benchmark
+def deepseek(bench):
+    for name, sync in {
+        "experts apart, to 8 x ep32": DEEPSEEK,
+        "experts apart, to ep256": WeightSync("DeepSeek-V3", 8, 32, 1, 1, 256, experts="apart"),
+        "experts cut, to 32 x tp8": WeightSync("DeepSeek-V3", 4, 8, 8, 32, 8, experts="sliced"),
+    }.items():
+        lines = views(bench, sync, some_ranks(bench, sync))
+        name = f"DeepSeek-V3, 45,395 tensors, 256 to 256 ranks, {name}"
+        yield Row(f"transfer view, {name}", "s", column(lines), goal=at_most(0.1), summary=max)
+        memory = column(lines, "bytes")
+        yield Row(f"transfer memory, {name}", "B", memory, goal=at_most(200 * MIB), summary=max)
+
+
+@benchmark
+def growth(bench):
+    def seconds(sync):
+        return views(bench, sync, sync.engine_ranks()[1:2])[0]["seconds"]
+
+    fsdp = WeightSync("Llama-3-70B", 1, 64, 1, 8, 8, fsdp=True)
+    for name, small, changes in [
+        ("DeepSeek-V3, 10 x the tensors", DEEPSEEK, {"depth": 10}),
+        ("DeepSeek-V3, 10 x the ranks", DEEPSEEK, {"dp": 80, "engines": 80}),
+        ("Llama-3-70B from FSDP, 10 x the ranks", fsdp, {"dp": 640, "engines": 80}),
+    ]:
+        ours, linear = seconds(dataclasses.replace(small, **changes)), 10 * seconds(small)
+        # A quarter more allows for the processor's caches, which the small case fits in.
+        yield Row(f"transfer view, {name}", "s", ours, linear, "linear growth", within(1.25))

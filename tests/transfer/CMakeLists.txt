@@ -1,0 +1,5 @@
+add_library(transfer_test_support STATIC model.c random_model.c replay.c)
+target_link_libraries(transfer_test_support PUBLIC meshplan_test_support)
+# The tests of stored plans damage their tables one field at a time.
+target_include_directories(transfer_test_support PUBLIC ${PROJECT_SOURCE_DIR}/lib)
+meshplan_check_suites(transfer_test_support)

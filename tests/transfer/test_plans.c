@@ -1,0 +1,238 @@
+#include "transfer/model.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static mp_transfer_cost replayed_cost(model *m)
+{
+    model_replay(m);
+    mp_transfer_cost cost = mp_transfer_plan_cost(m->plan);
+    model_free(m);
+    return cost;
+}
+
+START_TEST(random_models_arrive_whole)
+{
+    for (int i = 0; i < 1500; i++) {
+        model *m = model_draw();
+        model_replay(m);
+        model_free(m);
+    }
+}
+END_TEST
+
+START_TEST(data_enters_a_node_in_stripes_and_is_shared_there)
+{
+    model *m = model_of_pools("tp=2", 2, "dp=2", 8, 2, 8);
+    model_add_tensor(m, "w", NUMBERS(4), "tp", "None");
+    mp_transfer_view view = model_view(m, MP_ALL_RANKS);
+    ck_assert_uint_eq(view.round_count, 2);
+    ck_assert_uint_eq(view.copy_count, 4);
+    ck_assert_mem_eq(view.from, ((int32_t[]){0, 1, 8, 9}), 4 * sizeof(int32_t));
+    ck_assert_mem_eq(view.to, ((int32_t[]){8, 9, 9, 8}), 4 * sizeof(int32_t));
+    ck_assert_mem_eq(view.dst_offsets, ((int64_t[]){0, 2, 0, 2}), 4 * sizeof(int64_t));
+    ck_assert_mem_eq(view.relays, ((bool[]){false, false, true, true}), 4 * sizeof(bool));
+    model_free(m);
+}
+END_TEST
+
+START_TEST(an_unchanged_layout_moves_nothing)
+{
+    model *m = model_of_pools("dp=2,tp=4", 8, "dp=2,tp=4", 0, 8, 4);
+    model_add_tensor(m, "w", NUMBERS(9, 5), "tp,None", "tp,None")->to.mesh = NULL;
+    mp_transfer_cost cost = replayed_cost(m);
+    ck_assert_int_eq(cost.local_bytes, 2 * 9 * 5 * 4);
+    ck_assert_int_eq(cost.intra_node_bytes + cost.inter_node_bytes, 0);
+    ck_assert_int_eq(cost.rounds, 1);
+}
+END_TEST
+
+START_TEST(replicas_share_the_sending)
+{
+    model *m = model_of_pools("dp=8", 8, "tp=8", 8, 8, 1);
+    model_add_tensor(m, "w", NUMBERS(64, 16), "None,None", "tp,None");
+    mp_transfer_cost cost = replayed_cost(m);
+    ck_assert_int_eq(cost.busiest_link_bytes, 8 * 16 * 4);
+    ck_assert_int_eq(cost.floor_bytes, 8 * 16 * 4);
+}
+END_TEST
+
+START_TEST(one_node_reaches_many_nodes_at_the_floor)
+{
+    for (int32_t nodes = 1; nodes <= 15; nodes++) {
+        char axes[16];
+        sprintf(axes, "dp=%d", 4 * nodes);
+        model *m = model_of_pools("tp=4", 4, axes, 4, 4 * nodes, 4);
+        model_add_tensor(m, "w", NUMBERS(32, 8), "tp,None", "None,None");
+        mp_transfer_cost cost = replayed_cost(m);
+        ck_assert_int_eq(cost.inter_node_bytes, nodes * 32 * 8 * 4);
+        ck_assert_int_eq(cost.busiest_link_bytes, 32 * 8);
+        ck_assert_int_eq(cost.floor_bytes, 32 * 8);
+    }
+}
+END_TEST
+
+START_TEST(a_lone_holder_borrows_the_links_of_its_node)
+{
+    model *m = model_of_pools("all=1", 1, "dp=32", 0, 32, 8);
+    model_add_tensor(m, "w", NUMBERS(112, 8), "None,None", "None,None");
+    mp_transfer_cost cost = replayed_cost(m);
+    ck_assert_int_eq(cost.floor_bytes, 112 * 8 * 4 / 8);
+    ck_assert_int_eq(cost.busiest_link_bytes, 112 * 8 * 4 / 7);
+}
+END_TEST
+
+START_TEST(a_gather_on_the_same_ranks_meets_the_floor)
+{
+    model *m = model_of_pools("dp=24", 24, "dp=12,tp=2", 0, 24, 4);
+    model_add_tensor(m, "w", NUMBERS(48, 16), "dp,None", "None,tp");
+    mp_transfer_cost cost = replayed_cost(m);
+    ck_assert_int_eq(cost.floor_bytes, 40 * 16 * 4 / 4);
+    ck_assert_int_eq(cost.busiest_link_bytes, cost.floor_bytes);
+}
+END_TEST
+
+START_TEST(tied_weights_cross_the_network_once)
+{
+    model *m = model_of_pools("tp=2", 2, "tp=4", 4, 4, 2);
+    model_add_tensor(m, "head", NUMBERS(12, 4), NULL, "tp,None")->tied_to = "embedding";
+    model_add_tensor(m, "embedding", NUMBERS(12, 4), "None,tp", "tp,None");
+    mp_transfer_cost cost = replayed_cost(m);
+    ck_assert_int_eq(cost.inter_node_bytes, 12 * 4 * 4);
+    ck_assert_int_eq(cost.local_bytes, 12 * 4 * 4);
+}
+END_TEST
+
+START_TEST(a_padded_vocabulary_leaves_its_padding_behind)
+{
+    model *m = model_of_pools("tp=4", 4, "tp=2", 4, 2, 0);
+    model_add_tensor(m, "embedding", NUMBERS(16, 3), "tp,None", NULL)->to =
+        PIECES({.rank = 4, .size = NUMBERS(7, 3)},
+               {.rank = 5, .offset = NUMBERS(7, 0), .size = NUMBERS(6, 3)});
+    ck_assert_int_eq(replayed_cost(m).inter_node_bytes, 13 * 3 * 4);
+}
+END_TEST
+
+START_TEST(caps_of_one_element_and_one_message_hold)
+{
+    model *m = model_of_pools("a=2,b=3", 6, "a=3,b=4", 3, 12, 4);
+    model_add_tensor(m, "w", NUMBERS(7, 5), "a,b", "None,a");
+    m->request.max_round_bytes = 4;
+    m->request.max_round_ops = 1;
+    ck_assert_int_eq(replayed_cost(m).staging_bytes, 4);
+}
+END_TEST
+
+START_TEST(nothing_to_move_takes_no_rounds)
+{
+    model *m = model_of_pools("tp=2", 2, "tp=2", 2, 2, 0);
+    ck_assert_uint_eq(model_view(m, MP_ALL_RANKS).round_count, 0);
+    model_add_tensor(m, "empty", NUMBERS(0, 4), "tp,None", "None,tp");
+    ck_assert_int_eq(replayed_cost(m).rounds, 0);
+}
+END_TEST
+
+START_TEST(a_bystander_gets_empty_rounds)
+{
+    model *m = model_of_pools("tp=2", 2, "tp=2", 2, 2, 0);
+    model_add_tensor(m, "w", NUMBERS(4), "tp", "None");
+    mp_transfer_view view = model_view(m, 99);
+    ck_assert_uint_eq(view.round_count, 2);
+    ck_assert_uint_eq(view.message_count, 0);
+    ck_assert_int_eq(mp_transfer_view_build(m->arena, m->problem, m->plan, -2, &view, &m->err),
+                     MP_EINVAL);
+    model_free(m);
+}
+END_TEST
+
+START_TEST(more_layers_make_no_larger_plan)
+{
+    size_t bytes[2];
+    for (int deep = 0; deep < 2; deep++) {
+        model *m = model_of_pools("dp=4,tp=4", 16, "dp=4,tp=8", 16, 32, 8);
+        for (int layer = 0; layer < (deep ? 64 : 4); layer++)
+            model_add_tensor(m, NULL, NUMBERS(8192, 8192), "tp,None", "None,tp");
+        ck_assert_int_eq(model_plan(m), MP_OK);
+        bytes[deep] = mp_transfer_plan_bytes(m->plan);
+        model_free(m);
+    }
+    ck_assert_uint_eq(bytes[0], bytes[1]);
+}
+END_TEST
+
+typedef struct watcher {
+    int64_t reports, done, total, patience;
+} watcher;
+
+static bool watch(void *context, int64_t done, int64_t total)
+{
+    watcher *w = context;
+    ck_assert(w->done <= done && done <= total);
+    w->done = done;
+    w->total = total;
+    return ++w->reports != w->patience;
+}
+
+START_TEST(long_work_reports_progress_and_can_be_cancelled)
+{
+    model *m = model_of_pools("dp=128", 128, "tp=128", 0, 128, 8);
+    model_add_tensor(m, "w", NUMBERS(512, 512), "dp,None", "None,tp");
+    ck_assert_int_eq(model_plan(m), MP_OK);
+    watcher w = {0};
+    mp_progress progress = {watch, &w};
+    const mp_transfer_plan *plan;
+    ck_assert_int_eq(mp_transfer_build(m->arena, m->problem, &progress, &plan, &m->err), MP_OK);
+    ck_assert(w.reports > 5 && w.done == w.total);
+    ck_assert_mem_eq(plan, m->plan, mp_transfer_plan_bytes(plan));
+    for (int64_t reports = w.reports; reports; reports--) {
+        w = (watcher){.patience = reports};
+        mp_arena_mark mark = mp_arena_here(m->arena);
+        ck_assert_int_eq(mp_transfer_build(m->arena, m->problem, &progress, &plan, &m->err),
+                         MP_ECANCELLED);
+        mp_arena_rewind(m->arena, mark);
+    }
+    model_free(m);
+}
+END_TEST
+
+static mp_status go_through(mp_arena *arena, const model *m, mp_error *err)
+{
+    const mp_transfer_problem *problem;
+    const mp_transfer_plan *plan;
+    const mp_ranked_candidate *ranking;
+    mp_transfer_view view;
+    MP_TRY(mp_transfer_parse(arena, &m->request, &problem, err));
+    MP_TRY(mp_transfer_build(arena, problem, NULL, &plan, err));
+    MP_TRY(mp_transfer_load(arena, problem, plan, mp_transfer_plan_bytes(plan), &plan, err));
+    ck_assert_mem_eq(plan, m->plan, mp_transfer_plan_bytes(plan));
+    MP_TRY(mp_transfer_view_build(arena, problem, plan, MP_ALL_RANKS, &view, err));
+    return mp_transfer_rank(arena, &m->request, &m->request, 1, NULL, &ranking, err);
+}
+
+/* Raising the limit in small steps fails one allocation after another. */
+START_TEST(running_out_of_memory_is_a_clean_refusal)
+{
+    for (int i = 0; i < 12; i++) {
+        model *m = model_draw();
+        ck_assert_int_eq(model_plan(m), MP_OK);
+        mp_status status = MP_ELIMIT;
+        for (size_t limit = 0; status != MP_OK; limit += 16 + limit / 256) {
+            mp_arena *arena = mp_arena_new(limit);
+            status = go_through(arena, m, &m->err);
+            if (status != MP_OK && !(status == MP_ELIMIT && strstr(m->err.message, "memory limit")))
+                ck_abort_msg("%s", m->err.message);
+            mp_arena_free(arena);
+        }
+        model_free(m);
+    }
+}
+END_TEST
+
+SUITE("transfer plans", random_models_arrive_whole,
+      data_enters_a_node_in_stripes_and_is_shared_there, an_unchanged_layout_moves_nothing,
+      replicas_share_the_sending, one_node_reaches_many_nodes_at_the_floor,
+      a_lone_holder_borrows_the_links_of_its_node, a_gather_on_the_same_ranks_meets_the_floor,
+      tied_weights_cross_the_network_once, a_padded_vocabulary_leaves_its_padding_behind,
+      caps_of_one_element_and_one_message_hold, nothing_to_move_takes_no_rounds,
+      a_bystander_gets_empty_rounds, more_layers_make_no_larger_plan,
+      long_work_reports_progress_and_can_be_cancelled, running_out_of_memory_is_a_clean_refusal)

@@ -1,0 +1,88 @@
+"""Real models at real sizes: how busy the links are, counted from the plans' own box copies."""
+
+from collections import Counter
+
+import pytest
+from transfer.links import box_messages, transfer_phases
+from transfer.weight_sync import RANKS_PER_NODE, WeightSync
+
+SYNCS = [
+    WeightSync("Llama-3-8B", 1, 8, 1, 4, 2),
+    WeightSync("Llama-3-8B", 1, 4, 2, 10, 4, fsdp=True),
+    WeightSync("Llama-3-8B", 1, 8, 4, 32, 1, fsdp=True, colocated=True),
+    WeightSync("Llama-3-70B", 4, 4, 4, 8, 8),
+    WeightSync("Llama-3-70B", 1, 3, 8, 3, 16),
+    WeightSync("Llama-3.1-405B", 7, 1, 8, 2, 16),
+    WeightSync("Qwen3-235B-A22B", 2, 8, 4, 4, 8),
+    WeightSync("DeepSeek-V3", 2, 4, 2, 1, 32),
+]
+CAP = 1 << 30
+
+
+def between_nodes(messages):
+    return {
+        (a, b): n for (a, b), n in messages.items() if a // RANKS_PER_NODE != b // RANKS_PER_NODE
+    }
+
+
+def port_loads(messages):
+    loads = Counter()
+    for (sender, receiver), size in messages.items():
+        loads.update({("out", sender): size, ("in", receiver): size})
+    return loads
+
+
+def link_floor(sync, copies):
+    """All that enters a node, or first leaves a stage, shared evenly by its ranks' links."""
+    entering, leaving = Counter(), Counter()
+    for (_, receiver), size in between_nodes(box_messages(copies)).items():
+        entering[receiver // RANKS_PER_NODE] += size / RANKS_PER_NODE
+    first_hops = box_messages(copy for copy in copies if not copy.get("relay"))
+    for (sender, _), size in between_nodes(first_hops).items():
+        leaving[sender // (sync.dp * sync.tp)] += size / (sync.dp * sync.tp)
+    return max(*entering.values(), *leaving.values())
+
+
+@pytest.mark.parametrize("sync", SYNCS, ids=lambda sync: "-".join(map(str, vars(sync).values())))
+def test_links_stay_at_the_floor(ask, sync):
+    answer = ask(sync.request(max_round_bytes=CAP))
+    copies = [copy for listed in answer["rounds"] for copy in listed]
+    phases, cost, floor = transfer_phases(answer), answer["cost"], link_floor(sync, copies)
+    busiest = max(port_loads(between_nodes(box_messages(copies))).values())
+    in_turn = sum(max(port_loads(between_nodes(phase)).values(), default=0) for phase in phases)
+
+    assert busiest == cost["busiest_link_bytes"] <= 1.02 * floor
+    assert in_turn <= 1.15 * floor
+    assert cost["floor_bytes"] == pytest.approx(floor, rel=0.01)
+    assert cost["in_turn_bytes"] == pytest.approx(in_turn, rel=0.1)
+    assert max(max(port_loads(phase).values(), default=0) for phase in phases) <= CAP
+
+
+def test_replicas_share_the_sending(ask):
+    sync = WeightSync("Llama-3-70B", 2, 8, 8, 1, 8)
+    copies = [copy for listed in ask(sync.request())["rounds"] for copy in listed]
+    loads = port_loads(box_messages(copies))
+    sent = [loads["out", rank] for rank in range(sync.trainers)]
+    assert max(sent) <= 1.05 * sum(sent) / len(sent)
+
+
+def test_few_messages_a_round_cost_little(ask):
+    sync = WeightSync("Llama-3-8B", 1, 16, 1, 2, 8, fsdp=True)
+    answer = ask(sync.request(max_round_ops=4))
+    phases = transfer_phases(answer)
+    for phase in phases:
+        assert max(port_loads(dict.fromkeys(phase, 1)).values(), default=0) <= 4
+    in_turn = sum(max(port_loads(between_nodes(phase)).values(), default=0) for phase in phases)
+    assert in_turn <= 1.5 * answer["cost"]["floor_bytes"]
+
+
+def test_every_door_gives_a_rank_its_part_of_the_same_plan(ask, daemon):
+    request = WeightSync("Llama-3-8B", 2, 2, 2, 3, 4).request()
+    whole = ask(request)
+    for door in [(), ("--server", daemon.server), ("--server", f"grpc://{daemon.grpc}")]:
+        own = ask(request | {"rank": 9}, *door)
+        assert own["fingerprint"] == whole["fingerprint"]
+        assert own["rounds"] == [
+            [copy for copy in listed if 9 in (copy["from"], copy["to"])]
+            for listed in whole["rounds"]
+        ]
