@@ -1,4 +1,4 @@
-pkg_check_modules(YAJL REQUIRED IMPORTED_TARGET yajl)
+pkg_check_modules(YAJL REQUIRED IMPORTED_TARGET GLOBAL yajl)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(meshplan_json STATIC ${sources})

@@ -1,0 +1,78 @@
+"""The process's one client, and the JSON in which the extension takes requests."""
+
+from __future__ import annotations
+
+import functools
+import json
+import math
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, ParamSpec, TypeVar, cast
+
+from meshplan import _native
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+Json = dict[str, Any]
+Progress = Callable[[int, int], object]
+
+_client = _native.new_client("auto", "", 0, 0)
+_forgetters: list[Callable[[], None]] = []
+
+
+def connect(
+    socket: str | os.PathLike[str] | None = None,
+    *,
+    mode: Literal["auto", "in_process", "strict"] = "auto",
+    timeout: float | None = None,
+    cache_bytes: int | None = None,
+) -> None:
+    """Replace the client, and forget its answers. There is no need to, for the defaults.
+
+    Args:
+        socket: The daemon's; by default $MESHPLAN_SOCKET, or else the daemon's own default.
+        mode: "auto" asks the daemon and plans in process without it; "strict" fails without it.
+        timeout: Seconds to wait for the daemon's answer.
+        cache_bytes: Memory for the client's cache.
+    """
+    global _client
+    timeout_ms = math.ceil((timeout or 0) * 1000)
+    _client = _native.new_client(mode, os.fspath(socket or ""), timeout_ms, cache_bytes or 0)
+    for forget in _forgetters:
+        forget()
+
+
+def counters() -> dict[str, int]:
+    """Where the client's answers came from. Repeats that Python remembers do not reach it."""
+    return _native.counters(_client)
+
+
+def remembered(function: Callable[P, T]) -> Callable[P, T]:
+    """Keeps recent answers as Python objects, which take longer to build than to plan."""
+    cached = functools.lru_cache(maxsize=1024)(function)
+    _forgetters.append(cached.cache_clear)
+    return cast("Callable[P, T]", cached)
+
+
+def _plain(value: Any) -> object:
+    """Numbers and lists of NumPy's or PyTorch's, ranges, and dtypes."""
+    if isinstance(value, type):
+        return value.__name__
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, range):
+        return list(value)
+    if hasattr(value, "itemsize"):
+        return str(value)
+    raise TypeError(f"a request cannot hold {value!r}")
+
+
+encode = json.JSONEncoder(default=_plain, separators=(",", ":"), check_circular=False).encode
+
+
+def ask(request: Mapping[str, Any] | str, progress: Progress | None = None) -> Json:
+    """Answer a request as `meshplan batch` would."""
+    text = request if isinstance(request, str) else encode(request)
+    answer: Json = json.loads(_native.ask(_client, text, progress))
+    return answer

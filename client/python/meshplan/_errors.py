@@ -1,0 +1,40 @@
+"""Exceptions. Their text is the library's, which names the field and the cause."""
+
+from __future__ import annotations
+
+
+class Error(Exception):
+    """`code` is the name of the gRPC status, as in every other interface."""
+
+    code = "INTERNAL"
+
+
+class InvalidArgumentError(Error, ValueError):
+    """The request is wrong."""
+
+    code = "INVALID_ARGUMENT"
+
+
+class FailedPreconditionError(Error, ValueError):
+    """The request is valid, but needs data to move first, or a step that its options forbid."""
+
+    code = "FAILED_PRECONDITION"
+
+
+class ResourceExhaustedError(Error):
+    """The request is past a limit."""
+
+    code = "RESOURCE_EXHAUSTED"
+
+
+class DisagreementError(Error, RuntimeError):
+    """The ranks do not all have the same request and plan. No data has moved."""
+
+    code = "ABORTED"
+
+
+def error_for(code: str, message: str) -> Error:
+    """The extension raises what this returns."""
+    error = next((kind for kind in Error.__subclasses__() if kind.code == code), Error)(message)
+    error.code = code
+    return error

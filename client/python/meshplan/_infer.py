@@ -1,0 +1,193 @@
+"""The layouts that operators yield."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from meshplan._client import Json, Progress, ask, encode, remembered
+from meshplan._layout import Layout, Shape
+from meshplan._mesh import Mesh, common_mesh, mesh_to_json
+from meshplan._plan import Cost, Plan, Profile, options_to_json, plan_from_json
+from meshplan._topology import Topology
+
+Wanted = Sequence[Layout | None]
+
+
+class Operand(NamedTuple):
+    layout: Layout
+    shape: Sequence[int] | None = None
+    dtype: object = None
+
+
+class Placed(NamedTuple):
+    """An input, which moves before the local operator runs, or an output, which moves after it."""
+
+    layout: Layout  # after the move
+    shape: Shape
+    dtype: str
+    local_shape: Shape  # of the tile that the local operator takes or makes
+    moved_from: Layout | None
+    plan: Plan | None
+
+    def __repr__(self) -> str:
+        before = "" if self.moved_from is None else f"{str(self.moved_from)!r} -> "
+        return f"{self.dtype}{list(self.shape)} {before}{str(self.layout)!r}"
+
+
+class Fixup(NamedTuple):
+    """A change to the local call that saves moving data."""
+
+    kind: str
+    axes: str = ""
+    input: int | None = None
+    dim: int | None = None
+    offset: int | None = None
+    size: int | None = None
+
+
+class Inference(NamedTuple):
+    op: str
+    inputs: tuple[Placed, ...]
+    outputs: tuple[Placed, ...]
+    args: Mapping[str, Any]  # of the local call
+    fixups: tuple[Fixup, ...]
+    cost: Cost  # of all moves, in bytes
+    fingerprint: str
+
+    def __repr__(self) -> str:
+        call = f"{self.op}({', '.join(map(repr, self.inputs))})"
+        fixups = "".join(f"\n  {fixup}" for fixup in self.fixups)
+        return f"{call} = {', '.join(map(repr, self.outputs))}{fixups}"
+
+
+class Call(NamedTuple):
+    """An operator in a program, with its tensors by name."""
+
+    op: str
+    inputs: Sequence[str]
+    outputs: Sequence[str] = ()
+    args: Mapping[str, Any] = MappingProxyType({})
+    wanted: Wanted = ()
+
+
+class Propagation(NamedTuple):
+    calls: tuple[Inference, ...]  # their plans have costs and no steps
+    cost: Cost  # in bytes
+    fingerprint: str
+
+
+def _operand_to_json(operand: Operand) -> Json:
+    return {"layout": str(operand.layout), "shape": operand.shape, "dtype": operand.dtype}
+
+
+def _call_to_json(op: str, args: Mapping[str, Any], wanted: Wanted) -> Json:
+    spelt = {k: str(v) for k, v in args.items() if isinstance(v, float) and not math.isfinite(v)}
+    layouts = [None if layout is None else str(layout) for layout in wanted]
+    return {"op": op, "args": {**args, **spelt}, "wanted": layouts or None}
+
+
+def _placed_from_json(tensor: Json, mesh: Mesh) -> Placed:
+    moves = "plan" in tensor
+    return Placed(
+        Layout(mesh, tensor["layout"]),
+        tuple(tensor["shape"]),
+        tensor["dtype"],
+        tuple(tensor["local_shape"]),
+        Layout(mesh, tensor["from"]) if moves else None,
+        plan_from_json(tensor["plan"]) if moves else None,
+    )
+
+
+def _inference_from_json(answer: Json, mesh: Mesh) -> Inference:
+    args = {k: tuple(v) if isinstance(v, list) else v for k, v in answer["args"].items()}
+    return Inference(
+        answer["op"],
+        tuple(_placed_from_json(tensor, mesh) for tensor in answer["inputs"]),
+        tuple(_placed_from_json(tensor, mesh) for tensor in answer["outputs"]),
+        MappingProxyType(args),
+        tuple(Fixup(**fixup) for fixup in answer["fixups"]),
+        Cost(**answer["cost"]),
+        answer["fingerprint"],
+    )
+
+
+@remembered
+def _infer(request: str, mesh: Mesh) -> Inference:
+    return _inference_from_json(ask(request), mesh)
+
+
+def _mesh_of(operands: Iterable[Operand], wanted: Iterable[Layout | None]) -> Mesh:
+    layouts = [operand.layout for operand in operands] + [w for w in wanted if w is not None]
+    return common_mesh("inputs", (layout.mesh for layout in layouts))
+
+
+def infer(
+    op: str,
+    /,
+    *inputs: Operand | Layout,
+    rank: int | None = None,
+    resolve: bool = False,
+    wanted: Wanted = (),
+    blocks: bool = True,
+    steps: Profile = "any",
+    all_to_all: bool = True,
+    sorted_groups: bool = False,
+    topology: Topology | None = None,
+    **args: Any,
+) -> Inference:
+    """The layouts of an operator's outputs.
+
+    Args:
+        op: The operator, by PyTorch's or MindSpore's name.
+        inputs: Its tensors. A bare layout has unknown extents.
+        rank: The rank to give local shapes and plans for.
+        resolve: Whether to move data where needed, in place of raising FailedPreconditionError.
+        wanted: A layout, or None, for each output. Implies `resolve`.
+        blocks: Whether outputs may have blocks.
+        steps, all_to_all, sorted_groups, topology: As for `plan`.
+        args: The operator's other arguments, by PyTorch's names.
+    """
+    operands = [Operand(each) if isinstance(each, Layout) else Operand(*each) for each in inputs]
+    mesh = _mesh_of(operands, wanted)
+    request = {
+        "inputs": [_operand_to_json(operand) for operand in operands],
+        "rank": rank,
+        "boxes": True,
+        "resolve": resolve,
+        "blocks": blocks,
+        **mesh_to_json(mesh),
+        **_call_to_json(op, args, wanted),
+        **options_to_json(steps, all_to_all, sorted_groups, topology),
+    }
+    return _infer(encode(request), mesh)
+
+
+def propagate(
+    tensors: Mapping[str, Operand],
+    calls: Sequence[Call],
+    *,
+    blocks: bool = True,
+    steps: Profile = "any",
+    all_to_all: bool = True,
+    sorted_groups: bool = False,
+    topology: Topology | None = None,
+    progress: Progress | None = None,
+) -> Propagation:
+    """Resolve each call in turn, starting from `tensors`, and add up what must move."""
+    mesh = _mesh_of(tensors.values(), (layout for call in calls for layout in call.wanted))
+    request = {
+        "tensors": [{"name": name} | _operand_to_json(t) for name, t in tensors.items()],
+        "calls": [
+            _call_to_json(c.op, c.args, c.wanted) | {"inputs": c.inputs, "outputs": c.outputs}
+            for c in calls
+        ],
+        "blocks": blocks,
+        **mesh_to_json(mesh),
+        **options_to_json(steps, all_to_all, sorted_groups, topology),
+    }
+    answer = ask(request, progress)
+    inferences = tuple(_inference_from_json(call, mesh) for call in answer["calls"])
+    return Propagation(inferences, Cost(**answer["cost"]), answer["fingerprint"])

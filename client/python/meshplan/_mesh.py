@@ -1,0 +1,99 @@
+"""Device meshes."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
+
+from meshplan import _native
+from meshplan._client import Json, ask
+from meshplan._errors import InvalidArgumentError
+
+_RANKS_SHOWN = 16
+
+
+class Mesh:
+    """Named axes, filled by ranks with the last axis fastest.
+
+    >>> Mesh("dp=2,tp=2", ranks=[1, 0, 3, 2]).group("tp", rank=0)
+    (1, 0)
+    """
+
+    __slots__ = ("_axes", "_hash", "_packed_ranks", "_ranks", "_text")
+
+    def __init__(self, axes: str | Mapping[str, int], ranks: Iterable[int] | None = None) -> None:
+        text = axes if isinstance(axes, str) else ",".join(f"{k}={v}" for k, v in axes.items())
+        try:
+            listed = None if ranks is None else array("i", ranks)
+        except OverflowError:
+            raise InvalidArgumentError("ranks: a rank does not fit in 32 bits") from None
+        self._text, sizes = _native.parse_mesh(text, None if listed is None else listed.tobytes())
+        self._axes = MappingProxyType(sizes)
+        self._ranks: Sequence[int] = range(math.prod(sizes.values()))
+        self._packed_ranks = None
+        if listed is not None and listed != array("i", self._ranks):
+            self._ranks, self._packed_ranks = tuple(listed), listed.tobytes()
+        self._hash = hash((self._text, self._packed_ranks))
+
+    @property
+    def axes(self) -> Mapping[str, int]:
+        """Each axis's size, outermost first."""
+        return self._axes
+
+    @property
+    def ranks(self) -> Sequence[int]:
+        return self._ranks
+
+    def group(self, axes: str | Sequence[str], rank: int) -> tuple[int, ...]:
+        """The ordered group of `rank` along `axes`, of which the first is outermost."""
+        return self._groups(axes, rank)[0]
+
+    def groups(self, axes: str | Sequence[str]) -> tuple[tuple[int, ...], ...]:
+        """All groups along `axes`."""
+        return self._groups(axes, None)
+
+    def _groups(self, axes: str | Sequence[str], rank: int | None) -> tuple[tuple[int, ...], ...]:
+        text = axes if isinstance(axes, str) else ",".join(axes)
+        answer = ask(mesh_to_json(self) | {"axes": text, "rank": rank})
+        return tuple(map(tuple, answer["groups"]))
+
+    def __contains__(self, rank: object) -> bool:
+        return rank in self._ranks
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Mesh):
+            return NotImplemented
+        return self._text == other._text and self._packed_ranks == other._packed_ranks
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[type[Mesh], tuple[str, Sequence[int] | None]]:
+        return Mesh, (self._text, self._ranks if self._packed_ranks else None)
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        """Meshes that differ print differently."""
+        if self._packed_ranks is None:
+            return f"Mesh({self._text!r})"
+        if len(self._ranks) <= _RANKS_SHOWN:
+            return f"Mesh({self._text!r}, ranks={list(self._ranks)})"
+        digest = hashlib.blake2b(self._packed_ranks, digest_size=6).hexdigest()
+        start = ", ".join(map(str, self._ranks[:4]))
+        return f"Mesh({self._text!r}, ranks=[{start}, ... #{digest}])"
+
+
+def mesh_to_json(mesh: Mesh) -> Json:
+    return {"mesh": mesh._text, "ranks": mesh._ranks if mesh._packed_ranks else None}
+
+
+def common_mesh(field: str, meshes: Iterable[Mesh]) -> Mesh:
+    distinct = list(dict.fromkeys(meshes))
+    if len(distinct) != 1:
+        raise InvalidArgumentError(f"{field}: expected layouts on one mesh, got {distinct[:2]}")
+    return distinct[0]

@@ -1,0 +1,106 @@
+"""Steps as the backend's collectives. Pieces are laid out in the order of the process group."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import torch
+import torch.distributed as dist
+
+from meshplan._plan import Pieces, Step
+from meshplan.torch._groups import Group
+from meshplan.torch._pairwise import Run, parts_of
+from meshplan.torch._reductions import backend_op
+from meshplan.torch._wire import Parcel, box
+
+
+class _InGroupOrder:
+    def __init__(self, pieces: Pieces, step: Step, group: Group) -> None:
+        bounds = dict(parts_of(pieces, step.group))
+        self.counts = [math.prod(bounds[rank][1]) if rank in bounds else 0 for rank in group.ranks]
+        ranks = zip(group.ranks, self.counts, strict=True)
+        self._boxes = [box(*bounds[rank]) for rank, count in ranks if count]
+        self._shape = pieces.shape
+
+    def parcel(self, buffer: torch.Tensor) -> Parcel:
+        seen = buffer.reshape(self._shape)
+        return Parcel([seen[each] for each in self._boxes], buffer.device)
+
+
+def _even(pieces: Pieces | None, step: Step) -> bool:
+    """Whether all members have equal, non-empty pieces. All of them see the same here."""
+    if pieces is None or len(pieces.members) != len(step.group):
+        return False
+    return len(set(pieces.elements)) == 1 and pieces.elements[0] > 0
+
+
+def prepare(
+    step: Step, dtype: torch.dtype, backend: str, owned: bool, group: Callable[[], Group]
+) -> Run | None:
+    """None if no collective fits. `owned` says that the step may overwrite its input."""
+    op = backend_op(step.reduce, dtype, backend)
+    if step.op == "all_to_all":
+        return _all_to_all(step, group(), dtype.itemsize)
+    if step.op == "all_gather" and _even(step.receive, step):
+        return _all_gather(step, group())
+    if step.op == "reduce_scatter" and op is not None and _even(step.send, step):
+        return _reduce_scatter(step, group(), op)
+    if step.op == "all_reduce" and op is not None and all(step.in_shape):
+        return _all_reduce(group(), op, owned)
+    return None
+
+
+def _all_to_all(step: Step, group: Group, item_bytes: int) -> Run:
+    assert step.send
+    assert step.receive
+    send, receive = _InGroupOrder(step.send, step, group), _InGroupOrder(step.receive, step, group)
+    send_bytes = [count * item_bytes for count in send.counts]
+    receive_bytes = [count * item_bytes for count in receive.counts]
+
+    def run(tile: torch.Tensor) -> torch.Tensor:
+        result = tile.new_empty(step.out_shape)
+        landing, packed = receive.parcel(result), send.parcel(tile).pack()
+        dist.all_to_all_single(
+            landing.bytes, packed, receive_bytes, send_bytes, group.process_group
+        )
+        landing.unpack()
+        return result
+
+    return run
+
+
+def _all_gather(step: Step, group: Group) -> Run:
+    assert step.receive
+    receive = _InGroupOrder(step.receive, step, group)
+
+    def run(tile: torch.Tensor) -> torch.Tensor:
+        result = tile.new_empty(step.out_shape)
+        landing, packed = receive.parcel(result), Parcel([tile], tile.device).pack()
+        dist.all_gather_single(landing.bytes, packed, group.process_group)
+        landing.unpack()
+        return result
+
+    return run
+
+
+def _reduce_scatter(step: Step, group: Group, op: dist.ReduceOp.RedOpType) -> Run:
+    assert step.send
+    send = _InGroupOrder(step.send, step, group)
+
+    def run(tile: torch.Tensor) -> torch.Tensor:
+        result = tile.new_empty(step.out_shape)
+        packed = send.parcel(tile).pack().view(tile.dtype)
+        dist.reduce_scatter_single(result.view(-1), packed, op, group.process_group)
+        return result
+
+    return run
+
+
+def _all_reduce(group: Group, op: dist.ReduceOp.RedOpType, owned: bool) -> Run:
+    def run(tile: torch.Tensor) -> torch.Tensor:
+        result = tile if owned else tile.clone(memory_format=torch.contiguous_format)
+        dist.all_reduce(result, op, group.process_group)
+        return result
+
+    return run

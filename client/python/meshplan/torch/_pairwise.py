@@ -1,0 +1,156 @@
+"""Every step as one batch of sends and receives, which needs no process group of its own."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+import torch
+
+from meshplan._plan import Pieces, Step
+from meshplan.torch._groups import Group
+from meshplan.torch._reductions import combine
+from meshplan.torch._wire import Box, Parcel, box, swap
+
+Run = Callable[[torch.Tensor], torch.Tensor]
+Bounds = tuple[tuple[int, ...], tuple[int, ...]]  # offset and size
+Parts = Sequence[tuple[int, Bounds]]  # each with the peer's rank
+
+
+def parts_of(pieces: Pieces, group: Sequence[int]) -> Parts:
+    peers = (group[member] for member in pieces.members)
+    return list(zip(peers, zip(pieces.offsets, pieces.sizes, strict=True), strict=True))
+
+
+def _whole(shape: tuple[int, ...], peers: Iterable[int]) -> Parts:
+    return [(peer, ((0,) * len(shape), shape)) for peer in peers]
+
+
+def _rows(shape: tuple[int, ...], peers: Sequence[int]) -> Parts:
+    """One row of a stack for each peer."""
+    return [(peer, ((row,) + (0,) * len(shape), (1, *shape))) for row, peer in enumerate(peers)]
+
+
+class Route:
+    """Which boxes of one buffer go to which peer, and where theirs land in another."""
+
+    def __init__(self, group: Group, tag: int, rank: int, outgoing: Parts, incoming: Parts) -> None:
+        self._group, self._tag = group, tag
+        sends, receives = self._by_peer(outgoing), self._by_peer(incoming)
+        own = zip(receives.pop(rank, ()), sends.pop(rank, ()), strict=True)
+        self._copies = [(box(*target), box(*source)) for target, source in own]
+        self._receives = [(peer, [box(*b) for b in bounds]) for peer, bounds in receives.items()]
+        # Peers that want the same boxes share a parcel. Each rank starts with its successor, so
+        # that no peer is everyone's first.
+        wanting: dict[tuple[Bounds, ...], list[int]] = defaultdict(list)
+        for peer in sorted(sends, key=lambda peer: (peer < rank, peer)):
+            wanting[tuple(sends[peer])].append(peer)
+        self._sends = [(peers, [box(*b) for b in bounds]) for bounds, peers in wanting.items()]
+
+    @staticmethod
+    def _by_peer(parts: Parts) -> dict[int, list[Bounds]]:
+        by_peer = defaultdict(list)
+        for peer, bounds in parts:
+            if all(bounds[1]):
+                by_peer[peer].append(bounds)
+        return by_peer
+
+    def __call__(self, source: torch.Tensor, target: torch.Tensor) -> None:
+        device = self._group.wire(target.device)
+
+        def parcel(buffer: torch.Tensor, boxes: list[Box]) -> Parcel:
+            return Parcel([buffer[each] for each in boxes], device)
+
+        copies = [_alike(target[to], source[of]) for to, of in self._copies]
+        swap(
+            self._group,
+            self._tag,
+            [(peers, parcel(source, boxes)) for peers, boxes in self._sends],
+            [(peer, parcel(target, boxes)) for peer, boxes in self._receives],
+            copies,
+        )
+
+
+def _alike(target: torch.Tensor, source: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The two ends of a copy in one shape. The target has to stay a view."""
+    if target.is_contiguous():
+        return target.view(source.shape), source
+    return target, source.reshape(target.shape)
+
+
+class Pairwise:
+    """Prepares the steps of one plan for one rank."""
+
+    def __init__(self, group: Group, tag: int, rank: int) -> None:
+        self._group, self._tag, self._rank = group, tag, rank
+
+    def _route(self, outgoing: Parts, incoming: Parts) -> Route:
+        return Route(self._group, self._tag, self._rank, outgoing, incoming)
+
+    def prepare(self, step: Step) -> Run:
+        if step.op == "all_reduce":
+            return self._all_reduce(step)
+        if step.op == "reduce_scatter":
+            assert step.send
+            outgoing = parts_of(step.send, step.group)
+            return self._reduce_scatter(step, step.send.shape, outgoing, step.out_shape)
+        source_shape = step.send.shape if step.send and step.split else step.in_shape
+        target_shape = step.receive.shape if step.receive and step.concat else step.out_shape
+        route = self._route(*self._parts(step))
+
+        def run(tile: torch.Tensor) -> torch.Tensor:
+            result = tile.new_empty(step.out_shape)
+            route(tile.reshape(source_shape), result.view(target_shape))
+            return result
+
+        return run
+
+    def _parts(self, step: Step) -> tuple[Parts, Parts]:
+        rank = self._rank
+        if step.op == "exchange":
+            return (
+                [(t.dst, (t.src_offset, t.size)) for t in step.transfers if t.src == rank],
+                [(t.src, (t.dst_offset, t.size)) for t in step.transfers if t.dst == rank],
+            )
+        if step.op == "permute":
+            sender = next((src for src, dst in step.pairs if dst == rank), rank)
+            takers = {dst for src, dst in step.pairs if src == rank}
+            takers |= {rank} if sender == rank else set()
+            return _whole(step.in_shape, takers), _whole(step.out_shape, [sender])
+        assert step.receive
+        incoming = parts_of(step.receive, step.group)
+        if step.send:
+            return parts_of(step.send, step.group), incoming
+        return _whole(step.in_shape, step.group), incoming
+
+    def _reduce_scatter(
+        self, step: Step, shape: tuple[int, ...], outgoing: Parts, out_shape: tuple[int, ...]
+    ) -> Run:
+        route = self._route(outgoing, _rows(out_shape, step.group))
+        terms_shape = (len(step.group), *out_shape)
+
+        def run(tile: torch.Tensor) -> torch.Tensor:
+            terms, result = tile.new_empty(terms_shape), tile.new_empty(out_shape)
+            route(tile.reshape(shape), terms)
+            combine(terms, step.reduce, result)
+            return result
+
+        return run
+
+    def _all_reduce(self, step: Step) -> Run:
+        """Each member reduces one slice and shares it, so that all end with the same bits."""
+        count, members = math.prod(step.in_shape), len(step.group)
+        edges = [count * member // members for member in range(members + 1)]
+        slices = [(p, ((edges[m],), (edges[m + 1] - edges[m],))) for m, p in enumerate(step.group)]
+        _, own_shape = dict(slices)[self._rank]
+        scatter = self._reduce_scatter(step, (count,), slices, own_shape)
+        share = self._route(_whole(own_shape, step.group), slices)
+
+        def run(tile: torch.Tensor) -> torch.Tensor:
+            own = scatter(tile)
+            result = tile.new_empty(step.out_shape)
+            share(own, result.view(count))
+            return result
+
+        return run

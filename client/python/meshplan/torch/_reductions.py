@@ -1,0 +1,50 @@
+"""Reductions for every dtype: which ones a backend has, and how to do the rest locally."""
+
+from __future__ import annotations
+
+import torch
+import torch.distributed as dist
+
+_OPS = {
+    "sum": dist.ReduceOp.SUM,
+    "avg": dist.ReduceOp.AVG,
+    "max": dist.ReduceOp.MAX,
+    "min": dist.ReduceOp.MIN,
+    "prod": dist.ReduceOp.PRODUCT,
+}
+_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+_REDUCED_EVERYWHERE = (*_FLOATS, torch.int8, torch.uint8, torch.int32, torch.int64)
+_SIGN_BIT = -(1 << 63)
+
+
+def backend_op(kind: str, dtype: torch.dtype, backend: str) -> dist.ReduceOp.RedOpType | None:
+    if dtype not in _REDUCED_EVERYWHERE or (kind == "avg" and backend != "nccl"):
+        return None
+    return _OPS.get(kind)
+
+
+def combine(terms: torch.Tensor, kind: str, out: torch.Tensor) -> None:
+    """Reduce the first dimension of `terms`, which may be overwritten, into `out`."""
+    dtype = terms.dtype
+    if dtype == torch.uint64:
+        # Flipping the top bit gives signed numbers in the same order.
+        flip = _SIGN_BIT if kind in ("max", "min") else 0
+        combine(terms.view(torch.int64).bitwise_xor_(flip), kind, out.view(torch.int64))
+        out.view(torch.int64).bitwise_xor_(flip)
+    elif dtype in (torch.uint16, torch.uint32):
+        _combine_as(torch.int64, terms, kind, out)
+    elif dtype == torch.complex32:
+        _combine_as(torch.complex64, terms, kind, out)
+    elif dtype.is_floating_point and dtype not in _FLOATS:
+        _combine_as(torch.float32, terms, kind, out)
+    elif kind in ("all", "any"):
+        out.copy_(terms.all(0) if kind == "all" else terms.any(0))
+    else:
+        reduce = {"avg": "mean", "max": "amax", "min": "amin"}.get(kind, kind)
+        getattr(torch, reduce)(terms, 0, out=out)
+
+
+def _combine_as(dtype: torch.dtype, terms: torch.Tensor, kind: str, out: torch.Tensor) -> None:
+    wide = torch.empty_like(out, dtype=dtype)
+    combine(terms.to(dtype), kind, wide)
+    out.copy_(wide)

@@ -1,0 +1,118 @@
+"""The ranks that take part in a request: where they run, and whether they agree."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import socket
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+import torch.distributed as dist
+
+from meshplan._errors import DisagreementError
+from meshplan._topology import Topology
+from meshplan.torch._groups import Group
+
+_RANK_BITS = 20
+_FAILED = 1 << 62
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(), digest_size=16).digest()
+
+
+def _as_topology(node_of: dict[int, int]) -> Topology:
+    size = max(Counter(node_of.values()).values())
+    first = min(node_of) // size
+    if all(node == rank // size - first for rank, node in node_of.items()):
+        return Topology(ranks_per_node=size)
+    return Topology(nodes=tuple(node_of.get(rank, 0) for rank in range(max(node_of) + 1)))
+
+
+class Team:
+    """Making one is a collective call."""
+
+    def __init__(self, group: Group, device: torch.device) -> None:
+        self.group = group
+        self.device = group.wire(device)
+        self._rank = dist.get_rank()
+        # Never evicted: a rank that forgot a request would enter the handshake alone.
+        self._agreed: dict[bytes, str] = {}
+        self.node_of = self._find_nodes()
+        self.node_count = len(set(self.node_of.values()))
+        self._nodes = _as_topology(self.node_of)
+
+    def _find_nodes(self) -> dict[int, int]:
+        """Nodes may differ in size, so no rank can tell the others' from its own environment."""
+        name = f"{socket.gethostname()} {os.environ.get('GROUP_RANK')}"
+        names = self.gather(int.from_bytes(_digest(name)[:7], "big"))
+        numbers: dict[int, int] = {}
+        by_rank = sorted(zip(self.group.ranks, names, strict=True))
+        return {rank: numbers.setdefault(name, len(numbers)) for rank, name in by_rank}
+
+    def place(self, topology: Topology | None) -> Topology | None:
+        """`topology` with the ranks on their nodes, unless it says so itself."""
+        if topology is None or topology.ranks_per_node or topology.nodes:
+            return topology
+        return topology._replace(ranks_per_node=self._nodes.ranks_per_node, nodes=self._nodes.nodes)
+
+    @contextmanager
+    def sharing_errors(self, request: str | None = None) -> Iterator[None]:
+        """Let an error in preparing a new request fail the other ranks' handshake too."""
+        try:
+            yield
+        except Exception:
+            if request is None or _digest(request) not in self._agreed:
+                # Not waited for: if the others never come, this rank's error must still show.
+                self._post(_FAILED)
+            raise
+
+    def agree(self, request: str, fingerprint: str, *, again: bool = False) -> None:
+        """Raise on every rank unless all have this request and plan. Collective the first time."""
+        key = _digest(request)
+        if self._agreed.get(key, fingerprint) != fingerprint:
+            raise DisagreementError(f"the plan to {request} has changed since the ranks agreed")
+        if again or key not in self._agreed:
+            self.compare(request, fingerprint)
+            self._agreed[key] = fingerprint
+
+    def compare(self, request: str, fingerprint: str) -> None:
+        """The handshake itself. Collective."""
+        mark = int.from_bytes(_digest(request + fingerprint)[:5], "big") << _RANK_BITS
+        marks, work = self._post(mark)
+        work.wait()
+        highest, negated_lowest = marks.tolist()
+        high, high_rank = divmod(highest, 1 << _RANK_BITS)
+        low, low_rank = divmod(-negated_lowest, 1 << _RANK_BITS)
+        if high != low:
+            cause = (
+                f"rank {high_rank} failed to prepare its part; see its error"
+                if highest >= _FAILED
+                else f"ranks {min(low_rank, high_rank)} and {max(low_rank, high_rank)} have "
+                "different requests or plans"
+            )
+            raise DisagreementError(
+                f"{cause}. Rank {self._rank} was asked to {request} (plan {fingerprint})"
+            )
+
+    def gather(self, number: int) -> list[int]:
+        """Each rank's number, in the group's order. Collective."""
+        numbers = torch.empty(len(self.group.ranks), dtype=torch.int64, device=self.device)
+        dist.all_gather_single(numbers, numbers.new_tensor([number]), self.group.process_group)
+        return numbers.tolist()
+
+    def all(self, holds: bool) -> bool:
+        """Whether something holds on every rank. Collective."""
+        verdict = torch.tensor([int(holds)], device=self.device)
+        dist.all_reduce(verdict, dist.ReduceOp.MIN, group=self.group.process_group)
+        return bool(verdict.item())
+
+    def _post(self, mark: int) -> tuple[torch.Tensor, dist.Work]:
+        """Start finding the highest and the lowest mark, each with a rank that holds it."""
+        marks = torch.tensor([mark + self._rank, -(mark + self._rank)], device=self.device)
+        work = dist.all_reduce(marks, dist.ReduceOp.MAX, self.group.process_group, async_op=True)
+        assert work is not None
+        return marks, work

@@ -1,0 +1,98 @@
+"""Moving views of tensors between ranks as bytes, so that every dtype travels on every backend."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import torch
+import torch.distributed as dist
+
+from meshplan.torch._groups import Group
+
+Box = tuple[slice, ...]
+
+
+def box(offset: Sequence[int], size: Sequence[int]) -> Box:
+    return tuple(slice(start, start + n) for start, n in zip(offset, size, strict=True))
+
+
+def _run_of(views: Sequence[torch.Tensor]) -> torch.Tensor | None:
+    """The views as one flat tensor, if they lie end to end in one storage."""
+    first = views[0]
+    end, count = first.data_ptr(), 0
+    for view in views:
+        if view.data_ptr() != end or view.dtype != first.dtype or not view.is_contiguous():
+            return None
+        end += view.nbytes
+        count += view.numel()
+    storage = first.untyped_storage()
+    if end > storage.data_ptr() + storage.nbytes():
+        return None
+    return first.as_strided((count,), (1,))
+
+
+class Parcel:
+    """Views that travel as one run of bytes. They are staged unless they already are such a run."""
+
+    def __init__(
+        self,
+        views: Sequence[torch.Tensor],
+        device: torch.device,
+        dtypes: Sequence[torch.dtype] | None = None,
+    ) -> None:
+        """`dtypes` are what the views travel as, widest first so that each lies aligned."""
+        own = [view.dtype for view in views]
+        dtypes = own if dtypes is None else list(dtypes)
+        self._staged: list[tuple[torch.Tensor, torch.Tensor]] = []
+        run = _run_of(views) if views and views[0].device == device and dtypes == own else None
+        if run is not None:
+            self.bytes = run.view(torch.uint8)
+            return
+        sizes = [view.numel() * dtype.itemsize for view, dtype in zip(views, dtypes, strict=True)]
+        self.bytes = torch.empty(sum(sizes), dtype=torch.uint8, device=device)
+        slots = self.bytes.split_with_sizes(sizes)
+        for view, slot, dtype in zip(views, slots, dtypes, strict=True):
+            self._staged.append((view, slot.view(dtype).view(view.shape)))
+
+    def pack(self) -> torch.Tensor:
+        for view, slot in self._staged:
+            slot.copy_(view)
+        return self.bytes
+
+    def unpack(self) -> None:
+        for view, slot in self._staged:
+            view.copy_(slot)
+
+
+def swap(
+    group: Group,
+    tag: int,
+    sends: Iterable[tuple[Sequence[int], Parcel]],
+    receives: Sequence[tuple[int, Parcel]],
+    copies: Iterable[tuple[torch.Tensor, torch.Tensor]],
+) -> None:
+    """Send each parcel to its peers and receive the others, copying (to, from) in the meantime."""
+    process_group, place = group.process_group, group.place
+    if group.backend == "gloo":
+        # Unbatched, each parcel leaves while the next is packed.
+        works = [process_group.recv([p.bytes], place[peer], tag) for peer, p in receives]
+        for peers, parcel in sends:
+            packed = [parcel.pack()]
+            works += [process_group.send(packed, place[peer], tag) for peer in peers]
+    else:
+        ops = [dist.P2POp(dist.irecv, p.bytes, peer, process_group, tag) for peer, p in receives]
+        for peers, parcel in sends:
+            packed = [parcel.pack()]
+            ops += [dist.P2POp(dist.isend, packed[0], peer, process_group, tag) for peer in peers]
+        works = dist.batch_isend_irecv(ops) if ops else []
+    for target, source in copies:
+        target.copy_(source)
+    for work in works:
+        work.wait()
+    for _, parcel in receives:
+        parcel.unpack()
+
+
+def tag_of(fingerprint: str) -> int:
+    """Keeps a plan's messages apart from the caller's own, and from those of any other plan."""
+    return int(fingerprint[:7], 16) | 1 << 28

@@ -1,0 +1,102 @@
+/* The C client in a capsule. Requests and answers are the JSON of `meshplan batch`. */
+#include "native.h"
+
+#include "json/query.h"
+
+static const char capsule_name[] = "meshplan.client";
+
+static void free_client(PyObject *capsule)
+{
+    mp_client_free(PyCapsule_GetPointer(capsule, capsule_name));
+}
+
+static mp_status parse_mode(const char *text, mp_client_mode *out, mp_error *err)
+{
+    static const char *const names[] = {
+        [MP_CLIENT_AUTO] = "auto",
+        [MP_CLIENT_IN_PROCESS] = "in_process",
+        [MP_CLIENT_STRICT] = "strict",
+    };
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        if (strcmp(text, names[i]) == 0) {
+            *out = (mp_client_mode)i;
+            return MP_OK;
+        }
+    }
+    return mp_fail(err, MP_EINVAL, "mode: expected auto, in_process or strict, got \"%.40s\"",
+                   text);
+}
+
+PyObject *native_new_client(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    mp_client_options options = {0};
+    const char *mode;
+    Py_ssize_t cache_bytes;
+    if (!PyArg_ParseTuple(args, "ssin", &mode, &options.socket, &options.timeout_ms, &cache_bytes))
+        return NULL;
+    options.cache_bytes = (size_t)cache_bytes;
+
+    mp_error err;
+    mp_client *client;
+    if (cache_bytes < 0 || options.timeout_ms < 0) {
+        mp_error_set(&err, MP_EINVAL, "%s: is negative",
+                     cache_bytes < 0 ? "cache_bytes" : "timeout");
+        return native_raise(&err);
+    }
+    if (parse_mode(mode, &options.mode, &err) != MP_OK ||
+        mp_client_new(&options, &client, &err) != MP_OK)
+        return native_raise(&err);
+    PyObject *capsule = PyCapsule_New(client, capsule_name, free_client);
+    if (!capsule)
+        mp_client_free(client);
+    return capsule;
+}
+
+PyObject *native_counters(PyObject *Py_UNUSED(module), PyObject *capsule)
+{
+    mp_client *client = PyCapsule_GetPointer(capsule, capsule_name);
+    if (!client)
+        return NULL;
+    mp_client_counters counters = mp_client_read_counters(client);
+    PyObject *dict = PyDict_New();
+#define PUT_COUNTER(name) native_dict_put(&dict, #name, PyLong_FromLongLong(counters.name));
+    MP_CLIENT_COUNTER_MAP(PUT_COUNTER)
+#undef PUT_COUNTER
+    return dict;
+}
+
+typedef struct question {
+    mp_client *client;
+    const char *text;
+    Py_ssize_t bytes;
+    PyObject *listener;
+} question;
+
+/* Lets Ctrl-C, or an exception from the listener, end long work. */
+static bool report_progress(void *context, int64_t done, int64_t total)
+{
+    const question *asked = context;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    if (!PyErr_Occurred() && PyErr_CheckSignals() == 0 && asked->listener != Py_None)
+        Py_DecRef(PyObject_CallFunction(asked->listener, "LL", (long long)done, (long long)total));
+    bool go_on = !PyErr_Occurred();
+    PyGILState_Release(gil);
+    return go_on;
+}
+
+static mp_status print_answer(mp_arena *Py_UNUSED(arena), void *context, FILE *out, mp_error *err)
+{
+    const question *asked = context;
+    mp_progress progress = {report_progress, context};
+    return mp_json_ask(asked->client, asked->text, (size_t)asked->bytes, &progress, out, err);
+}
+
+PyObject *native_ask(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    question asked;
+    PyObject *capsule;
+    if (!PyArg_ParseTuple(args, "Os#O", &capsule, &asked.text, &asked.bytes, &asked.listener))
+        return NULL;
+    asked.client = PyCapsule_GetPointer(capsule, capsule_name);
+    return asked.client ? native_print(print_answer, &asked) : NULL;
+}

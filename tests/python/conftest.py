@@ -1,0 +1,33 @@
+"""Jobs of 4 and 8 gloo processes with a live daemon, shared by all tests."""
+
+import os
+import sys
+
+import pytest
+from support import programs
+from support.world import World
+
+sys.path.insert(0, str(programs.BUILD / "python"))
+
+
+@pytest.fixture(scope="session")
+def world4(daemon):
+    with World(4, lambda rank: {"MESHPLAN_SOCKET": daemon.socket}) as world:
+        yield world
+
+
+@pytest.fixture(scope="session")
+def world8(daemon):
+    with World(8, lambda rank: {"MESHPLAN_SOCKET": daemon.socket}) as world:
+        yield world
+
+
+@pytest.fixture(params=["world4", "world8"])
+def world(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def package_env():
+    """The environment for a new Python process that imports the built package."""
+    return os.environ | {"PYTHONPATH": str(programs.BUILD / "python")}

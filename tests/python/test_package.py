@@ -1,0 +1,232 @@
+"""The package without PyTorch, judged by the command's answers and by worked examples."""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from xml.etree import ElementTree
+
+import meshplan as mp
+import numpy as np
+import pytest
+from meshplan import Layout, Mesh
+from support import programs
+
+MESH = Mesh("dp=2,tp=4")
+
+
+def on(text, mesh=MESH):
+    return Layout(mesh, text)
+
+
+@pytest.fixture(autouse=True)
+def fresh_client():
+    mp.connect(mode="in_process")
+
+
+def batch(command, requests):
+    lines = "".join(json.dumps(request) + "\n" for request in requests)
+    done = subprocess.run([command, "batch"], input=lines, capture_output=True, text=True)
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def test_importing_leaves_torch_and_numpy_alone(package_env):
+    code = "import sys, meshplan.hyperparallel; assert not {'torch', 'numpy'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], env=package_env, check=True)
+
+
+def test_meshes_and_layouts_are_values():
+    mesh = Mesh({"dp": 2, "tp": 2}, np.array([1, 0, 3, 2]))
+    assert mesh == Mesh(" dp = 2, tp = 2", [1, 0, 3, 2]) != Mesh("dp=2,tp=2")
+    assert Mesh("a=3", range(3)) == Mesh("a=3")
+    assert (mesh.group("dp", 0), mesh.groups(["tp", "dp"])) == ((0, 2), ((1, 3, 0, 2),))
+    layout = Layout(mesh, "(3, tp), - ; dp:sum")
+    assert (layout.dims, layout.pending) == (((3, "tp"), ()), {"dp": "sum"})
+    assert layout.tile([12, 5], rank=0) == (((2, 4), (6, 8), (10, 12)), ((0, 5),))
+    for copy in (eval(repr(layout)), pickle.loads(pickle.dumps(layout))):
+        assert (copy, hash(copy)) == (layout, hash(layout))
+    assert len({repr(Mesh("a=64", [*range(63), last])) for last in (63, 64, 65)}) == 3
+    for text in ("P('tp', None)", "(Replicate(), Shard(dim=0))", "map:0,-1"):
+        assert Layout(MESH, text, ndim=2) == on("tp,None")
+
+
+def test_tiles_are_drawn_unless_there_are_too_many():
+    svg = ElementTree.fromstring(on("dp,tp")._repr_svg_())
+    assert set("01234567") <= set("".join(svg.itertext()))
+    assert set("01234567") <= set(repr(on("dp,tp").picture([5, 8])))
+    assert on("a,b", Mesh("a=1024,b=1024"))._repr_svg_() is None
+
+
+@pytest.mark.parametrize("name", ["llm", "meshes_and_blocks", "uneven"])
+def test_plans_are_the_commands(name, meshplan):
+    fields = ("mesh", "ranks", "to_mesh", "to_ranks", "shape", "from", "to")
+    cases = map(json.loads, (programs.CASES / f"{name}.jsonl").read_text().splitlines()[:30])
+    requests = [{field: case[field] for field in fields if field in case} for case in cases]
+    for request, answer in zip(requests, batch(meshplan, requests), strict=True):
+        mesh = to_mesh = Mesh(request["mesh"], request.get("ranks"))
+        if "to_mesh" in request or "to_ranks" in request:
+            to_mesh = Mesh(request.get("to_mesh", request["mesh"]), request.get("to_ranks"))
+        ends = on(request["from"], mesh), on(request["to"], to_mesh), request["shape"]
+        whole, own = mp.plan(*ends), mp.plan(*ends, rank=to_mesh.ranks[-1])
+        assert whole.fingerprint == own.fingerprint == answer["fingerprint"]
+        assert whole.cost == mp.Cost(**answer["cost"])
+        assert own.dst_shape == ends[1].local_shape(request["shape"], to_mesh.ranks[-1])
+        for step, expected in zip(whole.steps, answer["steps"], strict=True):
+            assert [list(group) for group in step.groups] == expected.get("groups", [])
+            assert len(step.transfers) == len(expected.get("transfers", []))
+
+
+def test_a_plan_reads_well():
+    found = mp.plan(on("dp,tp"), on("dp,None"), np.array([8, 8]), rank=np.int64(5), dtype=np.half)
+    assert repr(found).splitlines()[1:] == ["  1. all_gather concat dim 1 by 4 in [4, 5, 6, 7]"]
+    assert "Cost(traffic=24, floor=24, peak=32, rounds=1)" in repr(found)
+    assert pickle.loads(pickle.dumps(found)) == found
+
+
+@pytest.mark.parametrize(
+    ("call", "kind", "message"),
+    [
+        (lambda: Mesh("dp=2,dp=2"), mp.InvalidArgumentError, "mesh: .*dp"),
+        (lambda: Mesh("a=2", [1, 1]), mp.InvalidArgumentError, "ranks"),
+        (lambda: Mesh("a=2", []), mp.InvalidArgumentError, "ranks"),
+        (lambda: Mesh("a=1", [1 << 40]), mp.InvalidArgumentError, "ranks"),
+        (lambda: Mesh("a=4096,b=4096"), mp.ResourceExhaustedError, "mesh"),
+        (lambda: on("xp,None"), mp.InvalidArgumentError, "layout: .*xp"),
+        (lambda: on("dp\0tp"), ValueError, "null"),
+        (lambda: Layout(MESH, "dp", ndim=99), mp.InvalidArgumentError, "ndim"),
+        (lambda: mp.plan(on("dp"), on("tp"), [8], rank=8), mp.InvalidArgumentError, "rank"),
+        (lambda: mp.plan(on("dp"), on("tp"), [8, 8]), mp.InvalidArgumentError, "dimension"),
+        (lambda: mp.plan(on("dp"), on("tp"), [1 << 70]), mp.Error, "shape"),
+        (lambda: mp.plan(on("dp"), on("tp"), steps="all"), mp.InvalidArgumentError, "steps"),
+        (lambda: mp.plan("dp", "tp"), TypeError, "Layouts"),
+        (
+            lambda: mp.plan(on("(2,dp)"), on("tp"), steps="classic"),
+            mp.FailedPreconditionError,
+            "ste",
+        ),
+        (lambda: mp.infer("sun", on("dp")), mp.InvalidArgumentError, "sum"),
+        (lambda: mp.infer("sum", on("dp"), keepdin=0), mp.InvalidArgumentError, "keepdin"),
+        (lambda: mp.infer("add", on("dp"), on("a", Mesh("a=8"))), ValueError, "one mesh"),
+        (lambda: mp.connect(mode="fast"), mp.InvalidArgumentError, "mode"),
+    ],
+)
+def test_errors_carry_the_librarys_text(call, kind, message):
+    with pytest.raises(kind, match=message):
+        call()
+
+
+def test_the_daemon_is_used_when_it_is_there(daemon, tmp_path):
+    def answer(socket, **options):
+        mp.connect(socket, **options)
+        return mp.plan(on("dp,tp"), on("tp,dp"), [8, 8], rank=1), mp.counters()
+
+    served, with_daemon = answer(daemon.socket, mode="strict")
+    alone, without = answer(tmp_path / "none")
+    assert served == alone
+    assert (with_daemon["daemon_answers"], without["fallbacks_unavailable"]) == (1, 1)
+    with pytest.raises(mp.Error) as raised:
+        answer(tmp_path / "none", mode="strict")
+    assert raised.value.code == "UNAVAILABLE"
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_threads_and_forked_children_share_the_client(daemon):
+    def traffic(rows):
+        return mp.plan(on("dp,tp"), on("dp,None"), [2 * rows, 8], rank=0).cost.traffic
+
+    mp.connect(daemon.socket, mode="strict")
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(traffic, range(1, 200))) == [6 * rows for rows in range(1, 200)]
+    if (child := os.fork()) == 0:
+        try:
+            os._exit(traffic(500) != 3000)
+        finally:
+            os._exit(2)
+    assert traffic(501) == 3006
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_operators_are_inferred_and_resolved():
+    summed = mp.infer("sum", mp.Operand(on("dp,tp"), [8, 8], "bf16"), dim=-1)
+    assert repr(summed) == "sum(bf16[8, 8] 'dp,tp') = bf16[8] 'dp;tp:sum'"
+    padded = mp.infer("pad", (on("dp,None"), [4, 4]), pad=(1, 1), value=float("-inf"))
+    assert padded.outputs[0].shape == (4, 6)
+
+    x = mp.Operand(on("None,tp"), [12, 8])
+    with pytest.raises(mp.FailedPreconditionError):
+        mp.infer("view", x, shape=[16, 6], blocks=False)
+    (moved,) = mp.infer("view", x, shape=[16, 6], resolve=True, rank=0, steps="classic").inputs
+    assert moved.moved_from == x.layout
+    assert moved.plan == mp.plan(x.layout, moved.layout, x.shape, rank=0, steps="classic")
+
+
+def test_layouts_propagate_through_an_mlp():
+    shapes = {"x": ("dp,None", [8, 4]), "up": ("None,tp", [4, 16]), "down": ("tp,None", [16, 4])}
+    found = mp.propagate(
+        {name: mp.Operand(on(text), shape) for name, (text, shape) in shapes.items()},
+        [mp.Call("mm", ["x", "up"], ["h"]), mp.Call("mm", ["h", "down"], wanted=[on("dp,None")])],
+    )
+    assert [call.outputs[0].layout for call in found.calls] == [on("dp,tp"), on("dp,None")]
+    assert found.cost.traffic == 4 * (2 * 16 * 3 // 4)
+
+
+def test_estimates_are_the_plans_costs():
+    layouts, topology = [on("dp,tp"), on("None,(tp,dp)"), on("(2,tp),None")], mp.Topology(4)
+    costs = mp.estimate(layouts, layouts, [16, 16], matrix=True, topology=topology)
+    assert costs == [
+        mp.plan(a, b, [16, 16], topology=topology).cost for a in layouts for b in layouts
+    ]
+    assert costs[1].time_ns > 0
+    assert mp.estimate(layouts[1:], layouts[:2], [16, 16], steps="classic")[1] is None
+
+
+def test_progress_is_heard_and_can_end_the_work():
+    def give_up(done, total):
+        assert done <= total == 200 * 200
+        raise KeyboardInterrupt
+
+    layouts = [on("dp,tp"), on("tp,dp")] * 100
+    with pytest.raises(KeyboardInterrupt):
+        mp.estimate(layouts, layouts, [8, 8], matrix=True, progress=give_up)
+
+
+def model(engine_ranks, align=None):
+    engine = Mesh("dp=2", engine_ranks)
+    src, dst = on("tp", Mesh("tp=2")), mp.Stored(on("None", engine), "fused", [1])
+    return mp.Manifest([mp.Weight("w", [4], "bf16", src, dst, align)], mp.Topology(8))
+
+
+def test_a_transfer_fills_every_target_and_candidates_are_ranked():
+    found = mp.transfer(model([8, 9]))
+    copies = [copy for each in found.rounds for copy in each]
+    filled = sorted((c.dst, c.dst_offset[0] + i) for c in copies for i in range(c.size[0]))
+    assert filled == [(rank, place) for rank in (8, 9) for place in (1, 2, 3, 4)]
+    assert found.cost.inter_node_bytes == 8
+
+    ranking = mp.rank_candidates([model([8, 9], align=[4]), model([8, 9]), model([2, 3])])
+    assert [entry.candidate for entry in ranking] == [2, 1, 0]
+    assert ranking[1].cost == found.cost
+    assert "align" in ranking[2].refusal
+
+
+def test_warming_plans_each_request_once(start_daemon):
+    mp.connect(start_daemon().socket, mode="strict")
+    requests = [mp.PlanRequest(on("dp,tp"), on("tp,dp"), [7, 9]), model([8, 9])]
+    assert mp.warm(requests) == mp.Warmed(planned=2, fetched=0, cached=0)
+    assert mp.warm(requests) == mp.Warmed(planned=0, fetched=0, cached=2)
+
+
+def test_manifest_files_are_those_of_the_command(tmp_path, meshplan):
+    path, expected = tmp_path / "model.json", mp.transfer(model([8, 9]))
+    model([8, 9]).save(path)
+    assert batch(meshplan, [json.loads(path.read_text())])[0]["fingerprint"] == expected.fingerprint
+
+    typed = json.dumps(json.loads(path.read_text()), indent=1).replace('"shape"', '"Shape"')
+    path.write_text("// saved on Windows\n" + typed, encoding="utf-8-sig", newline="\r\n")
+    assert mp.transfer(mp.Manifest.load(path)) == expected
+
+    path.write_text(typed.replace('"Shape"', '"shap"'))
+    with pytest.raises(mp.InvalidArgumentError, match=r"model.json: tensors\[0\].*shap"):
+        mp.Manifest.load(path)

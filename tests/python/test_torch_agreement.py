@@ -1,0 +1,137 @@
+"""The handshake, process groups, and the topology that ranks find."""
+
+import functools
+import random
+from unittest import mock
+
+import meshplan
+import pytest
+import torch
+import torch.distributed as dist
+from meshplan import DisagreementError, Layout, Link, Mesh, Topology
+from meshplan.torch import _job, _move, configure, redistribute, redistribute_local
+from support.world import World
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+
+on = functools.partial(Layout, Mesh("a=2,b=2"))
+
+
+def gather(extent, dtype=torch.float32, src="(a,b)", dst="None"):
+    tile = torch.full([extent // 4], dist.get_rank(), dtype=dtype)
+    return redistribute_local(tile, on(src), on(dst), [extent])
+
+
+def run_disagreements():
+    odd = dist.get_rank() == 2
+    for differently in [
+        lambda: gather(400 if odd else 404),
+        lambda: gather(408, torch.float16 if odd else torch.bfloat16),
+        lambda: gather(412, dst="(a,b)" if odd else "None"),
+        lambda: gather(416, src="(b,a)" if odd else "(a,b)"),
+    ]:
+        with pytest.raises(DisagreementError, match=r"ranks (2 and \d|\d and 2) have different"):
+            differently()
+
+    def of_another_planner(*args, **options):
+        return meshplan.plan(*args, **options)._replace(fingerprint=str(int(odd)) * 32)
+
+    with mock.patch.object(_move, "plan", of_another_planner), pytest.raises(DisagreementError):
+        gather(420)
+
+    error = (ValueError, r"tile of shape \[3\]") if odd else (DisagreementError, "rank 2 failed")
+    with pytest.raises(error[0], match=error[1]):
+        redistribute_local(torch.zeros(3 if odd else 106), on("(a,b)"), on("None"), [424])
+    assert gather(424).tolist() == [rank for rank in range(4) for _ in range(106)]
+
+
+def test_a_disagreement_is_an_error_on_every_rank(world4):
+    world4.run(run_disagreements)
+
+
+def run_checking_always():
+    configure(check="always")
+    gather(428), gather(432)
+    with pytest.raises(DisagreementError):
+        gather(428 if dist.get_rank() else 432)
+    configure()
+
+
+def test_checking_always_catches_known_requests_out_of_step(world4):
+    world4.run(run_checking_always)
+
+
+def run_with_one_rank_forgetting():
+    with mock.patch.object(dist, "all_reduce", wraps=dist.all_reduce) as handshakes:
+        for _ in range(3):
+            assert gather(436).sum() == 6 * 109
+            if dist.get_rank() == 1:
+                _job.current_job()._prepared.clear()
+                meshplan.connect()
+    return handshakes.call_count
+
+
+def test_the_handshake_happens_once_whatever_a_cache_forgets(world4):
+    assert world4.run(run_with_one_rank_forgetting) == [1] * 4
+
+
+def group_count():
+    return len(dist.distributed_c10d._world.pg_map)
+
+
+def run_counting_groups():
+    configure(transport="collectives")
+    mesh = DeviceMesh("cpu", torch.arange(8).view(2, 2, 2))
+    counts = [group_count()]
+    for size, axes in [(3, [0]), (3, [1]), (3, [0, 1, 2]), (3, [0, 2]), (5, [0, 2])]:
+        placements = [Partial() if axis in axes else Replicate() for axis in range(3)]
+        got = redistribute(
+            DTensor.from_local(torch.ones(size), mesh, placements), [Replicate()] * 3
+        )
+        assert got.to_local().tolist() == [2 ** len(axes)] * size
+        counts.append(group_count())
+    return [count - counts[0] for count in counts[1:]]
+
+
+def run_overlapping_teams():
+    """Each rank meets other groups, in another order, and non-members never hear of them."""
+    rng, rank = random.Random(1), dist.get_rank()
+    for _ in range(12):
+        ranks = rng.sample(range(8), rng.choice([2, 3]))
+        line = functools.partial(Layout, Mesh({"x": len(ranks)}, ranks))
+        if rank in ranks:
+            got = redistribute_local(torch.tensor([rank]), line("x"), line("None"), [len(ranks)])
+            assert got.tolist() == ranks
+
+
+def test_groups_are_reused_and_made_once_by_their_members():
+    with World(8) as world:
+        assert world.run(run_counting_groups) == [[0, 0, 0, 1, 1]] * 8
+        world.run(run_overlapping_teams)
+
+
+def topologies_used():
+    figures = Topology(inter=Link(bytes_per_us=100))
+    with mock.patch.object(_move, "plan", wraps=meshplan.plan) as asked:
+        for topology in (Topology(), figures, None):
+            configure(topology=topology)
+            mesh = DeviceMesh("cpu", [0, 1, 2, 3])
+            tensor = DTensor.from_local(torch.tensor([dist.get_rank()]), mesh, [Shard(0)])
+            assert redistribute(tensor, [Replicate()]).to_local().tolist() == [0, 1, 2, 3]
+    return [call.kwargs["topology"] for call in asked.call_args_list]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "found"),
+    [
+        ("0000", Topology(ranks_per_node=4)),
+        ("1100", Topology(ranks_per_node=2)),
+        ("0111", Topology(nodes=(0, 1, 1, 1))),
+    ],
+)
+def test_every_rank_finds_the_same_nodes_in_torchruns_environment(nodes, found):
+    with World(4, lambda rank: {"GROUP_RANK": nodes[rank]}) as world:
+        by_default = found if len(set(nodes)) > 1 else None
+        assert (
+            world.run(topologies_used) == [[by_default, found._replace(inter=Link(100)), None]] * 4
+        )

@@ -1,0 +1,53 @@
+"""A wheel built from a git URL works in a bare environment, away from the sources."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+from support.programs import ROOT
+
+PROGRAM = """
+import meshplan as mp
+mesh = mp.Mesh("dp=2,tp=2")
+print(mp.plan(mp.Layout(mesh, "dp,tp"), mp.Layout(mesh, "dp,None"), [8, 8]).fingerprint)
+"""
+
+
+def test_the_wheel_installs_with_its_command_and_needs_only_libc(tmp_path):
+    def run(*command, cwd=tmp_path, env=None):
+        done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    # A repository of its own holds the working tree as it is, committed or not.
+    sources = tmp_path / "sources"
+    for name in ("client", "cmake", "docs", "lib", "proto"):
+        shutil.copytree(ROOT / name, sources / name)
+    for name in ("CMakeLists.txt", "pyproject.toml", ".gitignore"):
+        shutil.copy(ROOT / name, sources)
+    run("git", "init", "-q", cwd=sources)
+    run("git", "add", ".", cwd=sources)
+    run("git", "-c", "user.name=test", "-c", "user.email=", "commit", "-qm", "Sources", cwd=sources)
+
+    pip = [sys.executable, "-m", "pip"]
+    quick = "--config-settings=cmake.define.MESHPLAN_LTO=OFF"
+    run(*pip, "wheel", "--no-build-isolation", "--no-deps", quick, f"git+{sources.as_uri()}")
+    shutil.rmtree(sources)
+    (wheel,) = tmp_path.glob("meshplan-*-cp310-abi3-*.whl")
+    assert {"meshplan/py.typed", "meshplan/torch/__init__.py"} <= set(
+        zipfile.ZipFile(wheel).namelist()
+    )
+
+    run(sys.executable, "-m", "venv", "--without-pip", "venv")
+    python, command = tmp_path / "venv/bin/python", tmp_path / "venv/bin/meshplan"
+    run(*pip, "--python", python, "install", "--no-index", wheel)
+    bare = {"PATH": os.defpath, "MESHPLAN_SOCKET": str(tmp_path / "none")}
+    fingerprint = run(python, "-c", PROGRAM, env=bare).strip()
+    request = ["--mesh", "dp=2,tp=2", "--shape", "8,8", "--from", "dp,tp", "--to", "dp,None"]
+    assert f'"{fingerprint}"' in run(command, "plan", *request, "--json", env=bare)
+
+    for binary in (command, *tmp_path.glob("venv/lib/*/site-packages/meshplan/*.so")):
+        needed = [line for line in run("objdump", "-p", binary).splitlines() if "NEEDED" in line]
+        assert all(line.split()[1].startswith(("libc.", "libm.", "ld-")) for line in needed), needed
