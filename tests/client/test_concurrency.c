@@ -98,7 +98,9 @@ static int start_in_own_process(fake_daemon *daemon)
     if (fork() == 0) {
         close(ends[0]);
         fake_daemon_start(daemon);
-        _exit(write(ends[1], &ready, 1) != 1 || read(ends[1], &ready, 1));
+        bool failed = write(ends[1], &ready, 1) != 1 || read(ends[1], &ready, 1);
+        fake_daemon_stop(daemon);
+        _exit(failed);
     }
     close(ends[1]);
     ck_assert_int_eq(read(ends[0], &ready, 1), 1);
