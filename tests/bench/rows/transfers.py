@@ -1,8 +1,11 @@
 """Whole-model transfers: from a request's structs to one rank's view, with nothing cached."""
 
 import dataclasses
+import json
+import subprocess
+import sys
 
-from harness import Row, at_most, benchmark, times_better, within
+from harness import ROOT, Row, at_most, benchmark, times_better, within
 from transfer.weight_sync import WeightSync
 
 MIB = 1 << 20
@@ -70,3 +73,12 @@ def growth(bench):
         ours, linear = seconds(dataclasses.replace(small, **changes)), 10 * seconds(small)
         # A quarter more allows for the processor's caches, which the small case fits in.
         yield Row(f"transfer view, {name}", "s", ours, linear, "linear growth", within(1.25))
+
+
+@benchmark
+def two_hosts(bench):
+    namespaces = ["unshare", "--user", "--map-root-user", "--net"]
+    job = [sys.executable, ROOT / "tests/bench/two_hosts.py", bench.scratch / "store"]
+    for line in map(json.loads, subprocess.check_output(namespaces + job).splitlines()):
+        name = f"{line['name']}, 4 MiB on gloo, two hosts joined at 25 MB/s"
+        yield Row(name, "s", line["aware"], line["flat"], "without a topology", times_better(1.1))
