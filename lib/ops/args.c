@@ -30,14 +30,13 @@ static const char *const synonyms[][2] = {
     {"epsilon", "eps"},
 };
 
-static const char *accepted_name(const char *accepted, const char *name)
+static bool find_accepted(const char *accepted, const char *typed, mp_listed *out)
 {
-    if (mp_list_has(accepted, name))
-        return name;
-    for (size_t i = 0; i < sizeof synonyms / sizeof *synonyms; i++)
-        if (strcmp(name, synonyms[i][0]) == 0 && mp_list_has(accepted, synonyms[i][1]))
-            return synonyms[i][1];
-    return NULL;
+    bool found = mp_list_find(accepted, typed, out);
+    for (size_t i = 0; i < sizeof synonyms / sizeof *synonyms && !found; i++)
+        found = mp_list_find(synonyms[i][0], typed, out) &&
+                mp_list_find(accepted, synonyms[i][1], out);
+    return found;
 }
 
 static mp_status fail_unknown(const mp_rule *rule, const char *name)
@@ -98,8 +97,9 @@ mp_status mp_args_bind(mp_rule *rule, const mp_op_call *call)
     rule->arg_count = 0;
     for (size_t i = 0; i < call->arg_count; i++) {
         const char *given = call->args[i].name ? call->args[i].name : "";
-        const char *name = accepted_name(accepted, given);
-        if (!name)
+        mp_listed listed;
+        const char *name = listed.name;
+        if (!find_accepted(accepted, given, &listed))
             return fail_unknown(rule, given);
         if (mp_arg_find(rule, name))
             return mp_fail(rule->err, MP_EINVAL, "args.%s: given twice", name);

@@ -298,8 +298,18 @@ mp_status mp_op_find(const char *name, const mp_op_row **out, mp_error *err)
         if (strstr((*out)->aliases, name) && mp_list_has((*out)->aliases, name))
             return MP_OK;
 
-    if (!err)
-        return MP_EINVAL;
+    /* Letter case alone tells "transpose" from "Transpose", and "select" from "Select". */
+    int matches = 0;
+    for (const mp_op_row *row = rows; row < rows_end; row++) {
+        mp_listed listed;
+        if (mp_list_find(row->name, name, &listed) || mp_list_find(row->aliases, name, &listed)) {
+            *out = row;
+            matches++;
+        }
+    }
+    if (matches == 1 || !err)
+        return matches == 1 ? MP_OK : MP_EINVAL;
+
     /* "torch.nn.functional.gelu" is nearest to "gelu". */
     const char *dot = strrchr(name, '.');
     mp_nearest nearest = {.wrong = dot ? dot + 1 : name};

@@ -1,5 +1,6 @@
 #include "ops/words.h"
 
+#include "core/scanner.h"
 #include "meshplan/names.h"
 
 #include <string.h>
@@ -25,6 +26,16 @@ bool mp_list_has(const char *list, const char *name)
 {
     for (mp_listed listed; mp_list_next(&list, &listed);)
         if (strcmp(listed.name, name) == 0)
+            return true;
+    return false;
+}
+
+bool mp_list_find(const char *list, const char *typed, mp_listed *out)
+{
+    mp_scanner scanner = {typed, "", NULL};
+    mp_word word = mp_scan_word(&scanner);
+    while (!mp_scan_peek(&scanner) && mp_list_next(&list, out))
+        if (mp_word_is(word, out->name))
             return true;
     return false;
 }

@@ -15,6 +15,9 @@ typedef struct mp_listed {
 bool mp_list_next(const char **list, mp_listed *out);
 bool mp_list_has(const char *list, const char *name);
 
+/* The same for a name as people type it: in any letter case, and with spaces around it. */
+bool mp_list_find(const char *list, const char *typed, mp_listed *out);
+
 typedef struct mp_nearest {
     const char *wrong;
     int count;

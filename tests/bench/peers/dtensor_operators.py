@@ -12,7 +12,7 @@ from torch.distributed.tensor.debug import _clear_sharding_prop_cache
 
 aten = torch.ops.aten
 OPERATORS = {
-    "view": aten._unsafe_view.default,
+    "view": aten.view.default,
     "transpose": aten.transpose.int,
     "sum": aten.sum.dim_IntList,
     "split": aten.split.Tensor,
@@ -21,13 +21,12 @@ OPERATORS = {
 MOVING_VIEW = aten.reshape.default  # where its view refuses, this one moves data
 
 
-def input_spec(mesh, call, operand):
-    plain = dtensor.spec(mesh, operand, operand.source)
+def with_pending(plain, call):
     placements = [
-        Partial() if axis in operand.pending else placement
+        Partial() if axis in call.pending else placement
         for axis, placement in zip(call.sizes, plain.placements, strict=True)
     ]
-    return DTensorSpec(mesh, tuple(placements), plain.tensor_meta, plain.shard_order)
+    return DTensorSpec(plain.mesh, tuple(placements), plain.tensor_meta, plain.shard_order)
 
 
 def moved_elements(source, target):
@@ -53,10 +52,10 @@ def propagate(calls):
         _clear_sharding_prop_cache()
         _redistribute.clear_redistribute_planner_cache()
 
-    def measure(mesh, call):
-        specs = [input_spec(mesh, call, operand) for operand in call.operands]
+    def measure(call, first, second):
+        specs = [with_pending(first, call), *[second] * (call.op == "mm")]
         for op in [OPERATORS[call.op], *[MOVING_VIEW] * (call.op == "view")]:
-            schema = OpSchema(op, (*specs, *call.args.values()), {})
+            schema = OpSchema(op, (*specs, *call.arguments().values()), {})
 
             def run(schema=schema):
                 return propagator.propagate_op_sharding_non_cached(schema)
@@ -69,4 +68,4 @@ def propagate(calls):
             return seconds(run, before=forget), sum(map(moved_elements, specs, needed))
         return None
 
-    return dtensor.on_each_mesh(calls, measure)
+    return dtensor.for_each(calls, measure)

@@ -1,0 +1,290 @@
+"""Particular calls with their answers, and bad ones with their messages."""
+
+import json
+
+import pytest
+from op_tiles import Layout, Mesh, ask, code_of, operator_table, request
+from support import programs
+
+MESH = "a=2,b=2"
+
+
+def call(op, *inputs, mesh=MESH, args=None, **more):
+    """An input is "SHAPE LAYOUT", as in "4x8 a,None"; with no layout it is whole."""
+    operands = []
+    for text in inputs:
+        extents, _, layout = text.partition(" ")
+        shape = [int(extent) for extent in extents.split("x") if extent]
+        operands.append((shape, layout or ",".join(["None"] * len(shape))))
+    return request(op, mesh, operands, args, **more)
+
+
+def with_args(op, *inputs, **args):
+    return call(op, *inputs, args=args)
+
+
+def layouts_of(answer, side="outputs"):
+    assert "error" not in answer, answer
+    return [tensor["layout"] for tensor in answer[side]]
+
+
+def without_idle_axes(output, mesh):
+    layout = Layout.parse(output["layout"])
+    dims = [[cut for cut in cuts if mesh.parts(cut) > 1] for cuts in layout.dims]
+    return output["shape"], dims, {p for p in layout.pending if mesh.sizes[p[0]] > 1}
+
+
+@pytest.mark.parametrize("door", ["in process", "socket", "grpc"])
+def test_recorded_cases(door, request):
+    options = []
+    if door != "in process":
+        daemon = request.getfixturevalue("daemon")
+        options = ["--server", daemon.server if door == "socket" else f"grpc://{daemon.grpc}"]
+    paths = sorted(programs.CASES.glob("operators*.jsonl"))
+    cases = [json.loads(line) for path in paths for line in path.read_text().splitlines()]
+    requests = [{key: case[key] for key in ("op", "mesh", "inputs", "args")} for case in cases]
+    answers = ask(requests, *options)
+    assert len(cases) > 300
+    for case, answer in zip(cases, answers, strict=True):
+        mesh = Mesh(case["mesh"])
+        got, expected = (
+            [without_idle_axes(o, mesh) for o in x.get("outputs", [])] for x in (answer, case)
+        )
+        assert (code_of(answer), got) == (code_of(case), expected), case["id"]
+        assert "local_shape" not in case or answer["local_shape"] == case["local_shape"]
+    resolving = [asked | {"resolve": True, "rank": 1} for asked in requests]
+    assert ask(resolving, *options) == ask(resolving)
+
+
+def test_every_name_leads_to_its_own_row():
+    names = [(name, row) for row in operator_table() for name in [row["name"], *row["aliases"].split()]]
+    assert len({name for name, _ in names}) == len(names)
+    answers = ask([call(name, args={"no_such_argument": 1}) for name, _ in names])
+    for (_, row), answer in zip(names, answers, strict=True):
+        assert f" {row['name']} takes" in answer["error"]["message"]
+
+
+HEADS = ("2x8x4x6 a,b,None,None", "2x2x4x6 a,b,None,None", "2x2x4x6 a,b,None,None")
+ANSWERS = [
+    (with_args(" SUM ", "4x4 a,b", Axis=1, keep_dims=True), "a,None;b:sum"),
+    (with_args("sum", "4x4 a,b", dim=None), ";a:sum,b:sum"),
+    (with_args("sum", "4x1 a,None;b:max", dim=1), "a;b:max"),
+    (with_args("view", "5x2 a,None", shape=[10]) | {"mesh": "a=3"}, "a"),
+    (with_args("view", "2x3 None,a", shape=[6]), "(2,a)"),
+    (with_args("view", "0x8 None,a", shape=[0, 2, 4]), "None,a,None"),
+    (with_args("view", "-1x-1x8 a,None,b", shape=[-1, 8]), "a,b"),
+    (with_args("view", "-1x-1x8 a,None,b", shape=[6, 2, 4]), "a,b,None"),
+    (with_args("view", "-1x4 a,None", shape=[6, 2, 2]), "a,None,None"),
+    (with_args("flatten", "4x-1x8 None,a,None", end_dim=1), "(4,a),None"),
+    (with_args("unflatten", "24 (3,a)", dim=0, sizes=[3, -1]), "None,a"),
+    (with_args("cat", "4 a", "8 (2,a)"), "(3,a)"),
+    (with_args("cat", "0", "4x4 a,None", "4x2 a,None", dim=1), "a,None"),
+    (with_args("slice", "12 (3,a)", start=4), "(2,a)"),
+    (with_args("repeat_interleave", "4 (a,b)", repeats=3), "(a,b)"),
+    (with_args("add", "4 None;a:avg", "4"), "None;a:avg"),
+    (with_args("mul", "4 None;a:sum", "4 None;b:sum"), "None;a:sum,b:sum"),
+    (with_args("mul", "4 None;a:max", other=-2), "None;a:min"),
+    (with_args("masked_fill", "4 None;a:max", "4", value="-inf"), "None;a:max"),
+    (with_args("to", "4 None;a:sum", dtype="torch.bfloat16"), "None;a:sum"),
+    (with_args("linear", "4x8 a,b", "6x8 None,b", "6 None;b:sum"), "a,None;b:sum"),
+    (with_args("sdpa", *HEADS, enable_gqa=True, is_causal=True), "a,b,None,None"),
+    # More ranks than key heads: each key head stands on two ranks, which share its queries.
+    (
+        with_args("sdpa", "8x4x6 (a,b),None,None", *["2x4x6 a,None,None"] * 2, enable_gqa=True),
+        "(a,b),None,None",
+    ),
+    (with_args("layer_norm", "4x8 a,None"), "a,None"),
+    (with_args("custom", "4x6 a,b", rule="r(hg)->rh", sizes="g=3"), "a,b"),
+    (with_args("custom", "4x6 a,b", rule="...c->...", reduce="max"), "a;b:max"),
+    (call("t", "4x4 a,b", wanted=["b,a"]), "b,a"),
+    (call("mm", "4x4 a,None", "4x4", wanted=["None,None;a:sum"]), "None,None;a:sum"),
+    ({"op": "t", "mesh": MESH, "inputs": [{"layout": "a,b"}]}, "b,a"),
+]
+
+
+@pytest.mark.parametrize(("asked", "layout"), ANSWERS, ids=lambda x: x["op"] if "op" in x else "")
+def test_answers(asked, layout):
+    assert layouts_of(*ask([asked])) == [layout]
+
+
+def test_extents_that_differ_between_ranks_need_a_rank():
+    asked = with_args("view", "3x4 a,None", shape=[3, 2, 2])
+    answers = ask([asked, asked | {"rank": 0}, asked | {"rank": 3}])
+    assert [answer["local_shape"] for answer in answers] == [[-1, 2, 2], [2, 2, 2], [1, 2, 2]]
+    assert len({answer["fingerprint"] for answer in answers}) == 1
+
+
+def test_fingerprints_follow_the_answer_and_not_the_names():
+    same = [call("t", "4x4 a,b"), call("TExt", "4x4 x,y", mesh="x=2,y=2")]
+    others = [call("t", "4x4 b,a"), call("t", "4x6 a,b"), call("t", "4x4 a,b", ranks=[1, 0, 2, 3])]
+    prints = [answer["fingerprint"] for answer in ask(same + others)]
+    assert prints[0] == prints[1]
+    assert len(set(prints)) == 4
+
+
+FIXUPS = [
+    (
+        call("embedding", "4 a", "9x8 b,None"),
+        {"kind": "mask", "input": 0, "dim": 0, "axes": "b", "offset": 5, "size": 4},
+    ),
+    (
+        call("linear", "4x8 None,(a,b)", "6x8 None,(a,b)", "6"),
+        {"kind": "once", "input": 2, "axes": "a,b", "offset": 3},
+    ),
+    (call("mean", "3x4 a,b"), {"kind": "divide", "axes": "a,b", "size": 12}),
+    (call("amax", "3 (a,b)"), {"kind": "identity", "axes": "a,b"}),
+]
+
+
+@pytest.mark.parametrize(("asked", "fixup"), FIXUPS, ids=[f["kind"] for _, f in FIXUPS])
+def test_a_fixup_saves_a_move_and_needs_resolving(asked, fixup):
+    resolving = asked | {"resolve": True}
+    plain, for_all, for_one = ask([asked, resolving, resolving | {"rank": 3}])
+    assert code_of(plain) == "FAILED_PRECONDITION"
+    assert for_one["fixups"] == [fixup]
+    assert for_one["cost"]["traffic"] == 0
+    assert "offset" not in for_all["fixups"][0]
+
+
+def test_resolving_cuts_blocks_to_line_up_unless_they_are_turned_off():
+    asked = call("chunk", "24 a", args={"chunks": 3}, resolve=True)
+    blocked, plain = ask([asked, asked | {"blocks": False}])
+    assert Layout.parse(layouts_of(blocked, "inputs")[0]).dims[0][0] == 3
+    assert layouts_of(plain, "inputs") == ["None"]
+    assert blocked["cost"]["traffic"] < plain["cost"]["traffic"]
+
+
+def test_resolving_moves_the_narrower_type():
+    asked = call("add", "8x8 a,None", "8x8 None,a", mesh="a=2", resolve=True)
+    for narrow in (0, 1):
+        asked["inputs"][narrow]["dtype"], asked["inputs"][1 - narrow]["dtype"] = "bf16", "f32"
+        [answer] = ask([asked])
+        assert ["plan" in operand for operand in answer["inputs"]] == [narrow == 0, narrow == 1]
+
+
+def test_resolving_with_a_topology_spares_the_slow_links():
+    # Either input could give up its axis, at the same traffic; only b's groups lie in one node.
+    inputs = ["4096x4096 a,None", "4096x4096 b,None"]
+    for layouts in (inputs, inputs[::-1]):
+        flat, aware = ask(
+            [call("add", *layouts, resolve=True, **more) for more in ({}, {"ranks_per_node": 2})]
+        )
+        assert flat["cost"]["traffic"] > 0
+        assert aware["cost"]["inter_node_bytes"] == 0 < aware["cost"]["time_ns"]
+
+
+def test_resolving_assumes_no_more_of_an_unknown_extent_than_the_layouts_do():
+    [answer] = ask([call("softmax", "-1x8 None,a", resolve=True)])
+    assert layouts_of(answer) == ["None,None"]
+
+
+def test_many_axes_and_many_tensors_resolve():
+    axes = [f"x{i}" for i in range(12)]
+    mesh = ",".join(f"{axis}=2" for axis in axes)
+    rows, columns = ",".join(axes[:6]), ",".join(axes[6:])
+    wide = call("mm", *[f"4096x4096 ({rows}),({columns})"] * 2, mesh=mesh, resolve=True, rank=0)
+    long = call("stack", *["4x4 a,b"] * 2000, "4x4 b,a", resolve=True)
+    on_many_axes, of_many_tensors = ask([wide, long])
+    assert on_many_axes["cost"]["traffic"] < 4096 * 4096 * 4 / 8
+    assert sum("plan" in operand for operand in of_many_tensors["inputs"]) == 1
+
+
+INVALID, MOVE, LIMIT = "INVALID_ARGUMENT", "FAILED_PRECONDITION", "RESOURCE_EXHAUSTED"
+ONES = "x".join("1" * 16)
+REFUSALS = [
+    (call("softmx", "4"), INVALID, "the nearest are softmax"),
+    (call("torch.nn.functional.gelu", "4"), INVALID, "the nearest are gelu"),
+    (call("TRANSPOSE", "4"), INVALID, "the nearest are transpose, Transpose"),
+    (with_args("sum", "4", keepdimm=True), INVALID, 'args.keepdimm: unknown argument; did you mean "keepdim"'),
+    (with_args("relu", "4", dim=0), INVALID, "relu takes none"),
+    (with_args("all", "4", dtype="f32"), INVALID, "args.dtype: unknown argument"),
+    (with_args("sum", "4", dim=0, axis=0), INVALID, "args.dim: given twice"),
+    (with_args("sum", "4", dtype="f33"), INVALID, "args.dtype: unknown type"),
+    (with_args("sum", "4", dtype=1), INVALID, "expected a string, not an integer"),
+    (with_args("sum", "4", keepdim=2), INVALID, "expected true or false"),
+    (with_args("sum", "4", dim=0.5), INVALID, "not a real number"),
+    (with_args("sum", "4", dim=-2), INVALID, "no dimension -2; expected -1..0"),
+    (with_args("max", "4", dim=[0]), INVALID, "expected an integer, not a list"),
+    (with_args("max", "4", "4", dim=0), INVALID, "does not go with a second input"),
+    (with_args("amax", "0"), INVALID, "amax of no elements"),
+    (with_args("add", "4", other="two"), INVALID, "args.other: expected a number"),
+    (with_args("add", "4", other=[2]), INVALID, "args.other: expected a number"),
+    (with_args("add", "4", "3"), INVALID, "inputs[1].shape[0]: extent 3 does not broadcast to 4"),
+    (with_args("add", "4"), INVALID, "inputs: 1 given, but add takes: input other"),
+    (with_args("sub", input=1, other=2), INVALID, "inputs: 0 given"),
+    (with_args("relu", "4", "4"), INVALID, "inputs: 2 given"),
+    (with_args("cat"), INVALID, "inputs: 0 given"),
+    (with_args("cat", "", ""), INVALID, "cat needs a dimension"),
+    (with_args("relu", "4 c"), INVALID, "inputs[0].layout:"),
+    (with_args("view", "4"), INVALID, "args.shape: missing"),
+    (with_args("view", "4", shape=[5]), INVALID, "5 elements, but the input has 4"),
+    (with_args("view", "0", shape=[0, -1]), INVALID, "-1 could be anything"),
+    (with_args("view", "-1x4", shape=[6]), INVALID, "the input has a multiple of 4"),
+    (with_args("view", "4", shape=[2**62, 2**62, 0]), INVALID, "but the input has 4"),
+    (with_args("view", "1", shape=[1] * 17), LIMIT, "17 dimensions"),
+    (with_args("unsqueeze", ONES, dim=0), LIMIT, "limit of 16 dimensions"),
+    (with_args("expand", "1", size=[2**40, 2**40]), LIMIT, "outputs[0].shape:"),
+    (with_args("unflatten", "", dim=0, sizes=[1]), INVALID, "needs a dimension"),
+    (with_args("split", str(2**40), split_size_or_sections=1), LIMIT, "above the limit of 16384"),
+    (with_args("tensor_split", "4", indices_or_sections=2**62), LIMIT, "above the limit of 16384"),
+    (with_args("unbind", "16385"), LIMIT, "16385 outputs"),
+    (with_args("split", "", split_size_or_sections=1), INVALID, "split needs a dimension"),
+    (with_args("split", "-1", split_size_or_sections=1), INVALID, "this unknown extent"),
+    (with_args("SplitTensor", "4", split_size=[2, 2]), INVALID, "expected an integer"),
+    (with_args("SplitWithSize", "4", split_size=2), INVALID, "expected a list of sizes"),
+    (with_args("pad", "4", pad=[1, 1], mode="wrap"), INVALID, "args.mode: unknown mode"),
+    (with_args("pad", "4", pad=[2**62, 2**62]), INVALID, "no valid extent"),
+    (with_args("repeat_interleave", "4"), INVALID, "either here or as a second input"),
+    (with_args("layer_norm", ""), INVALID, "it needs a dimension"),
+    (with_args("scatter", "4", "2", "2", dim=0, reduce="max"), INVALID, "args.reduce:"),
+    (with_args("one_hot", "4", num_classes=0), INVALID, "there must be a class"),
+    (with_args("sdpa", *["4x4"] * 4, is_causal=True), INVALID, "does not go with an attn_mask"),
+    (with_args("sdpa", *["4x4"] * 3, dropout_p=2), INVALID, "expected a probability"),
+    (with_args("sdpa", "3x4x4", "2x4x4", "2x4x4", enable_gqa=True), INVALID, "does not match"),
+    (with_args("einsum", "4", equation="i,j"), INVALID, "inputs: 1 given"),
+    (with_args("einsum", "4", equation="i->j"), INVALID, '"j" is in no input'),
+    (with_args("einsum", "4", equation="i->ii"), INVALID, '"i" stands twice'),
+    (with_args("einsum", "4", equation="i->i,i"), INVALID, "args.equation: expected"),
+    (with_args("einsum", "4", equation="1"), INVALID, "args.equation: expected a letter"),
+    (with_args("einsum", "4", equation="i" * 17), LIMIT, "limit of 16 dimensions"),
+    (with_args("custom", "4", rule="i"), INVALID, 'args.rule: expected "->"'),
+    (with_args("custom", "4", rule="i->", reduce="add"), INVALID, "args.reduce: unknown"),
+    (with_args("custom", "4", rule="i->", whole="j"), INVALID, "args.whole: expected a letter"),
+    (with_args("custom", "4", rule="i->", linear=1), INVALID, "args.linear: no input 1"),
+    (with_args("custom", "4", rule="i->n", sizes="n=x"), INVALID, "args.sizes: expected an extent"),
+    (with_args("custom", "4", rule="i->n", sizes="1=2"), INVALID, "args.sizes: expected a letter"),
+    (call("t", "4", wanted=["a", "b"]), INVALID, "wanted: 2 layouts for 1 outputs"),
+    (call("t", "4", wanted=["a,b"]), INVALID, "wanted[0]: the layout has 2 dimensions"),
+    (call("t", "4", rank=4), INVALID, "rank:"),
+    (call("relu", "4 a", wanted=["None;a:sum"]), MOVE, "wanted: no layouts of the inputs"),
+    (call("softmax", "8 (2,a)", resolve=True, steps="classic"), MOVE, 'steps: "classic"'),
+    (call("softmax", "4 a"), MOVE, "inputs[0]: dimension 0 is sharded, but the operator needs it"),
+    (call("add", "4 a", "4 b"), MOVE, "inputs[1]: its tiles along dimension 0 disagree"),
+    (call("add", "4 a", "1 b"), MOVE, "inputs[1]: dimension 0 is sharded"),
+    (call("mm", "4x4 a,None", "4x4 None,a"), MOVE, "inputs[1]: dimension 1 is sharded, over an axis"),
+    (call("exp", "4 None;a:sum"), MOVE, "inputs[0]: the pending sum on a does not pass through exp"),
+    (call("add", "4 None;a:sum", "4"), MOVE, "inputs[1]: it would count once for each rank"),
+    (call("mul", "4 None;a:sum", "4 None;a:sum"), MOVE, "inputs[1]: the pending sum on a"),
+    (call("add", "4 None;a:max", "4 None;b:avg"), MOVE, "would not mix"),
+    (call("embedding", "4", "8x4 (2,a),None"), MOVE, "inputs[1]: dimension 0 is sharded, in blocks"),
+    (call("flatten", "2x4 None,a", blocks=False), MOVE, "blocks, which the request turns off"),
+    (with_args("view", "-1x6 a,None", shape=[-1, 4]), MOVE, "no layout of the new shape"),
+    (with_args("view", "-1x-1 None,a", shape=[-1]), MOVE, "no layout of the new shape"),
+    (with_args("sdpa", "4x4 a,None", "4x4", "4x4", is_causal=True), MOVE, "needs it whole"),
+    (with_args("custom", "3 a", rule="i->", reduce="avg"), MOVE, "an average of averages"),
+]
+
+
+def test_refusals_name_the_field_and_the_cause():
+    answers = ask([asked for asked, _, _ in REFUSALS])
+    wrong = [
+        (asked, answer)
+        for (asked, code, text), answer in zip(REFUSALS, answers, strict=True)
+        if code_of(answer) != code or text not in answer["error"]["message"]
+    ]
+    assert not wrong
+
+
+def test_the_most_pieces_are_answered():
+    [answer] = ask([with_args("unbind", "16384x2 None,a")])
+    assert layouts_of(answer) == ["a"] * 16384
