@@ -34,8 +34,8 @@ static bool find_accepted(const char *accepted, const char *typed, mp_listed *ou
 {
     bool found = mp_list_find(accepted, typed, out);
     for (size_t i = 0; i < sizeof synonyms / sizeof *synonyms && !found; i++)
-        found = mp_list_find(synonyms[i][0], typed, out) &&
-                mp_list_find(accepted, synonyms[i][1], out);
+        found =
+            mp_list_find(synonyms[i][0], typed, out) && mp_list_find(accepted, synonyms[i][1], out);
     return found;
 }
 

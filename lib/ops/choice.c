@@ -50,7 +50,8 @@ void mp_choice_lift(const mp_rule *rule, const mp_slot *slot, const mp_layout *l
         mp_run factors = factors_of(rule, part, extents), dims = dims_of(slot, part);
         if (!is_plain(part)) {
             if (part->start != MP_NO_WINDOW
-                    ? !mp_window_lift(given, *dims.extent, *factors.extent, lifted)
+                    ? !mp_window_lift(given, *dims.extent, rule->factor[part->factor[0]].extent,
+                                      lifted)
                     : !mp_regroup(&rule->context->mesh, dims, given, factors, lifted))
                 continue;
             given = lifted;
@@ -72,7 +73,7 @@ static bool project_part(const mp_rule *rule, const mp_choice *choice, const mp_
     int64_t extents[MP_MAX_PART_FACTORS];
     mp_run factors = factors_of(rule, part, extents), dims = dims_of(slot, part);
     if (part->start != MP_NO_WINDOW)
-        return mp_window_project(first, *factors.extent,
+        return mp_window_project(first, rule->factor[part->factor[0]].extent,
                                  (mp_span){part->start, part->start + *dims.extent}, out);
     mp_sharding chosen[MP_MAX_PART_FACTORS];
     for (int i = 0; i < part->factor_count; i++)

@@ -246,9 +246,9 @@ static mp_status imply_output(reader *r)
     mp_rule *rule = r->rule;
     MP_TRY(mp_rule_add_outputs(rule, 1));
     MP_TRY(build_output(r, rule->outputs, &(subscripts){.ellipsis = 0}));
-    for (char letter = 'A'; letter <= 'z'; letter++)
-        if (r->uses[(int)letter] == 1)
-            mp_rule_append(rule, rule->outputs, factor_of(r, letter));
+    for (int letter = 'A'; letter <= 'z'; letter++)
+        if (r->uses[letter] == 1)
+            mp_rule_append(rule, rule->outputs, factor_of(r, (char)letter));
     return MP_OK;
 }
 

@@ -346,7 +346,8 @@ mp_status mp_derive_pad(mp_rule *rule)
         int64_t *extent = &rule->outputs->shape.extent[dim], added;
         rule->factor[dim].whole = pad.at[i] != 0 || pad.at[i + 1] != 0;
         if (*extent != MP_UNKNOWN &&
-            (mp_min(pad.at[i], pad.at[i + 1]) < -*extent || __builtin_add_overflow(pad.at[i], pad.at[i + 1], &added) ||
+            (mp_min(pad.at[i], pad.at[i + 1]) < -*extent ||
+             __builtin_add_overflow(pad.at[i], pad.at[i + 1], &added) ||
              __builtin_add_overflow(*extent, added, extent) || *extent < 0))
             return mp_fail(rule->err, MP_EINVAL, "args.pad: it leaves dimension %d no valid extent",
                            dim);

@@ -1,5 +1,6 @@
 /* Operators whose output has the shape of their inputs, broadcast together. */
 #include "ops/args.h"
+#include "ops/dtypes.h"
 #include "ops/table.h"
 
 #include <math.h>
@@ -13,7 +14,11 @@ static mp_status narrow_reductions(mp_rule *rule)
         mp_slot *slot = &rule->inputs[i];
         if (mp_arg_find(rule, "rounding_mode"))
             slot->passes = 0;
-        if (slot->term == 2 && !(alpha > 0 && isfinite(alpha)))
+        /* Integers wrap around, as the lowest does when it stands for an empty tile's maximum. */
+        bool arithmetic =
+            rule->row->kind->passes[0] & MP_KIND_SUM && !(slot->passes & MP_KINDS_LOGIC);
+        if ((arithmetic && !mp_dtype_inexact(slot->dtype)) ||
+            (slot->term == 2 && !(alpha > 0 && isfinite(alpha))))
             slot->passes &= ~(unsigned)MP_KINDS_ORDER;
     }
     return MP_OK;

@@ -33,6 +33,11 @@ typedef struct chain {
     uint32_t idle_axes; /* those that cut single indices, and so give all to their first rank */
 } chain;
 
+static cut blocks_of(int64_t size)
+{
+    return (cut){.axis = BLOCKS, .parts = 1, .unit = size, .size = size};
+}
+
 static int64_t step_of(const cut *by, int64_t length)
 {
     if (by->size)
@@ -81,7 +86,7 @@ static bool cut_alike(const pieces *set, const cut *a, const cut *b)
 
 static bool extend_chain(chain *cuts, pieces *set, cut next)
 {
-    cut uniform = {.size = step_of(&next, set->length[0])};
+    cut uniform = blocks_of(step_of(&next, set->length[0]));
     if (uniform.size == set->length[0]) {
         cuts->idle_axes |= next.axis == BLOCKS ? 0 : 1U << next.axis;
         return true;
@@ -105,11 +110,9 @@ static bool list_cuts(const mp_mesh *mesh, mp_run from, const mp_sharding *given
 {
     pieces set;
     one_piece(&set, volume);
-    cuts->count = 0;
-    cuts->idle_axes = 0;
     int64_t unit = volume;
     for (int dim = 0; dim < from.count; dim++) {
-        if (given[dim].count > 0 && !extend_chain(cuts, &set, (cut){.axis = BLOCKS, .size = unit}))
+        if (given[dim].count > 0 && !extend_chain(cuts, &set, blocks_of(unit)))
             return false;
         unit /= from.extent[dim];
         for (int i = 0; i < given[dim].count; i++) {
@@ -199,6 +202,8 @@ static bool regroup_known(const mp_mesh *mesh, mp_run from, const mp_sharding *g
                           mp_sharding *out)
 {
     chain cuts;
+    cuts.count = 0;
+    cuts.idle_axes = 0;
     int64_t volume = mp_extent_product(from.extent, from.count);
     clear(out, to.count);
     return volume <= MP_MAX_TENSOR_BYTES && volume == mp_extent_product(to.extent, to.count) &&

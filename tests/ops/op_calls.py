@@ -179,7 +179,9 @@ def unflatten(draw, _):
 @draws("squeeze")
 def squeeze(draw, _):
     shape = draw.narrower(draw.shape(most=4))
-    return [draw.values(shape)], draw.some(dim=draw.pick(draw.dim(len(shape)), draw.dims(len(shape))))
+    return [draw.values(shape)], draw.some(
+        dim=draw.pick(draw.dim(len(shape)), draw.dims(len(shape)))
+    )
 
 
 @draws("unsqueeze")
@@ -353,7 +355,9 @@ def along(draw, name):
 def norm(draw, name):
     shape = draw.shape(1, least=1)
     normalized = shape[draw.dim(len(shape)) :]
-    weights = [draw.values(normalized) for _ in range(draw.rng.randint(0, 1 + (name != "rms_norm")))]
+    weights = [
+        draw.values(normalized) for _ in range(draw.rng.randint(0, 1 + (name != "rms_norm")))
+    ]
     return [draw.values(shape), *weights], {"normalized_shape": normalized, **draw.some(eps=0.1)}
 
 
@@ -458,8 +462,8 @@ def cast(draw, name):
 
 @draws(
     """clone contiguous detach neg relu relu6 sigmoid tanh exp exp2 expm1 erf atan sinh floor ceil
-    round trunc sign abs square sqrt rsqrt reciprocal log log2 log10 log1p sin cos tan cosh gelu silu
-    mish elu leaky_relu softplus nan_to_num isnan isinf isfinite logical_not"""
+    round trunc sign abs square sqrt rsqrt reciprocal log log2 log10 log1p sin cos tan cosh gelu
+    silu mish elu leaky_relu softplus nan_to_num isnan isinf isfinite logical_not"""
 )
 def unary(draw, _):
     return operands(draw, draw.values, 1), {}
@@ -471,7 +475,9 @@ def reducing(name):
     def reduce(x, dim=None, keepdim=False, **args):
         dims = list(range(x.ndim)) if dim is None else [dim] if isinstance(dim, int) else dim
         if not dims or not x.ndim:
-            return getattr(torch, name)(x.sum(dims, dtype=x.dtype)[None] if dims else x[None], 0, **args)
+            return getattr(torch, name)(
+                x.sum(dims, dtype=x.dtype)[None] if dims else x[None], 0, **args
+            )
         if name != "prod":
             return getattr(torch, name)(x, dims, keepdim, **args)
         x.sum(dims)  # checks them
@@ -491,7 +497,9 @@ def extreme_of(name):
 
 
 def repeat(x, *tensor, repeats=None, **args):
-    counts = tensor[0] if tensor else torch.tensor(repeats) if isinstance(repeats, list) else repeats
+    counts = (
+        tensor[0] if tensor else torch.tensor(repeats) if isinstance(repeats, list) else repeats
+    )
     return torch.repeat_interleave(x, counts, **args)
 
 
@@ -520,7 +528,10 @@ def transposed(x, wanted):
 
 
 RUNNERS = {
-    **{name: reducing(name) for name in "sum mean prod all any amax amin logsumexp".split()},
+    **{
+        name: reducing(name)
+        for name in ["sum", "mean", "prod", "all", "any", "amax", "amin", "logsumexp"]
+    },
     **{name: extreme_of(name) for name in ("max", "min")},
     **{name: with_number_first(name) for name in ("sub", "div", "pow")},
     **dict.fromkeys(("split", "SplitTensor", "split_with_sizes"), torch.functional.split),

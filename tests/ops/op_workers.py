@@ -90,7 +90,9 @@ def run_masked(op, tiles, args, mask):
     tiles, indexed, dim, size = list(tiles), 1 - mask["input"], mask["dim"], mask["size"]
     index = tiles[mask["input"]] - mask["offset"]
     tiles[mask["input"]] = torch.where((index >= 0) & (index < size), index, size)
-    tiles[indexed] = torch.nn.functional.pad(tiles[indexed].movedim(dim, -1), [0, 1]).movedim(-1, dim)
+    tiles[indexed] = torch.nn.functional.pad(tiles[indexed].movedim(dim, -1), [0, 1]).movedim(
+        -1, dim
+    )
     [output] = op_calls.run(op, tiles, args)
     return [output.narrow(dim, 0, size) if op.startswith("scatter") else output]
 
@@ -119,7 +121,7 @@ def agree(stated, real):
 
 
 def check(mesh, tensors, expected, answers):
-    """`answers` has one for each rank. Moves are taken on trust: their plans have their own tests."""
+    """`answers` has one for each rank. Moves are taken on trust: plans have their own tests."""
     first = answers[0]
     assert {answer["fingerprint"] for answer in answers} == {first["fingerprint"]}
     layouts = [Layout.parse(operand["layout"]) for operand in first["inputs"]]

@@ -129,8 +129,11 @@ static mp_propagate_request small_program(void)
         {{"view", &new_shape, 1, NULL, 0}, x, x, 1, 1},
         {{"add", NULL, 0, NULL, 0}, y_and_bias, y, 2, 1},
     };
-    return (mp_propagate_request){
-        .mesh = {"tp=4", NULL}, .tensors = tensors, .tensor_count = 2, .calls = calls, .call_count = 3};
+    return (mp_propagate_request){.mesh = {"tp=4", NULL},
+                                  .tensors = tensors,
+                                  .tensor_count = 2,
+                                  .calls = calls,
+                                  .call_count = 3};
 }
 
 /* Each cap either fails cleanly or gives the one answer. */

@@ -108,7 +108,11 @@ def small_calls(name, shape):
 FAMILIES = {
     **dict.fromkeys(["split", "tensor_split", "permute", "transpose"], ("sum", "max")),
     **dict.fromkeys(["sum", "mean"], ("sum", "avg")),
-    **{"prod": ("prod",), "all": ("all",), "amax": ("max",), "max": ("max",), "min": ("min",)},
+    "prod": ("prod",),
+    "all": ("all",),
+    "amax": ("max",),
+    "max": ("max",),
+    "min": ("min",),
 }
 
 
@@ -124,7 +128,9 @@ def test_nothing_is_refused_that_the_unchanged_operator_gets_right(name):
         layout = Layout(dims, tuple((axis, kind) for axis in free if draw.chance(0.3)))
         cases.append((mesh, shape, layout, draw.pick(*small_calls(name, shape))))
     requests = [request(name, mesh, [(shape, x)], args) for mesh, shape, x, args in cases]
-    for (mesh, shape, layout, args), asked, answer in zip(cases, requests, ask(requests), strict=True):
+    for (mesh, shape, layout, args), asked, answer in zip(
+        cases, requests, ask(requests), strict=True
+    ):
         if not code_of(answer):
             continue
         assert_refused(answer, asked)

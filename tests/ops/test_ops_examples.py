@@ -57,7 +57,9 @@ def test_recorded_cases(door, request):
 
 
 def test_every_name_leads_to_its_own_row():
-    names = [(name, row) for row in operator_table() for name in [row["name"], *row["aliases"].split()]]
+    names = [
+        (name, row) for row in operator_table() for name in [row["name"], *row["aliases"].split()]
+    ]
     assert len({name for name, _ in names}) == len(names)
     answers = ask([call(name, args={"no_such_argument": 1}) for name, _ in names])
     for (_, row), answer in zip(names, answers, strict=True):
@@ -102,7 +104,7 @@ ANSWERS = [
 ]
 
 
-@pytest.mark.parametrize(("asked", "layout"), ANSWERS, ids=lambda x: x["op"] if "op" in x else "")
+@pytest.mark.parametrize(("asked", "layout"), ANSWERS, ids=[asked["op"] for asked, _ in ANSWERS])
 def test_answers(asked, layout):
     assert layouts_of(*ask([asked])) == [layout]
 
@@ -195,7 +197,11 @@ REFUSALS = [
     (call("softmx", "4"), INVALID, "the nearest are softmax"),
     (call("torch.nn.functional.gelu", "4"), INVALID, "the nearest are gelu"),
     (call("TRANSPOSE", "4"), INVALID, "the nearest are transpose, Transpose"),
-    (with_args("sum", "4", keepdimm=True), INVALID, 'args.keepdimm: unknown argument; did you mean "keepdim"'),
+    (
+        with_args("sum", "4", keepdimm=True),
+        INVALID,
+        'args.keepdimm: unknown argument; did you mean "keepdim"',
+    ),
     (with_args("relu", "4", dim=0), INVALID, "relu takes none"),
     (with_args("all", "4", dtype="f32"), INVALID, "args.dtype: unknown argument"),
     (with_args("sum", "4", dim=0, axis=0), INVALID, "args.dim: given twice"),
@@ -261,12 +267,24 @@ REFUSALS = [
     (call("softmax", "4 a"), MOVE, "inputs[0]: dimension 0 is sharded, but the operator needs it"),
     (call("add", "4 a", "4 b"), MOVE, "inputs[1]: its tiles along dimension 0 disagree"),
     (call("add", "4 a", "1 b"), MOVE, "inputs[1]: dimension 0 is sharded"),
-    (call("mm", "4x4 a,None", "4x4 None,a"), MOVE, "inputs[1]: dimension 1 is sharded, over an axis"),
-    (call("exp", "4 None;a:sum"), MOVE, "inputs[0]: the pending sum on a does not pass through exp"),
+    (
+        call("mm", "4x4 a,None", "4x4 None,a"),
+        MOVE,
+        "inputs[1]: dimension 1 is sharded, over an axis",
+    ),
+    (
+        call("exp", "4 None;a:sum"),
+        MOVE,
+        "inputs[0]: the pending sum on a does not pass through exp",
+    ),
     (call("add", "4 None;a:sum", "4"), MOVE, "inputs[1]: it would count once for each rank"),
     (call("mul", "4 None;a:sum", "4 None;a:sum"), MOVE, "inputs[1]: the pending sum on a"),
     (call("add", "4 None;a:max", "4 None;b:avg"), MOVE, "would not mix"),
-    (call("embedding", "4", "8x4 (2,a),None"), MOVE, "inputs[1]: dimension 0 is sharded, in blocks"),
+    (
+        call("embedding", "4", "8x4 (2,a),None"),
+        MOVE,
+        "inputs[1]: dimension 0 is sharded, in blocks",
+    ),
     (call("flatten", "2x4 None,a", blocks=False), MOVE, "blocks, which the request turns off"),
     (with_args("view", "-1x6 a,None", shape=[-1, 4]), MOVE, "no layout of the new shape"),
     (with_args("view", "-1x-1 None,a", shape=[-1]), MOVE, "no layout of the new shape"),

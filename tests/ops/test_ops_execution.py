@@ -14,8 +14,14 @@ pytestmark = pytest.mark.filterwarnings("ignore:The reduce argument of torch.sca
 
 MESHES = [Mesh(text) for text in ("a=2", "a=3", "a=4", "a=2,b=2", "a=2,b=3", "a=2,b=1,c=2")]
 DTYPES = {
-    **{torch.float64: "f64", torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"},
-    **{torch.int64: "i64", torch.int32: "i32", torch.int8: "i8", torch.bool: "bool"},
+    torch.float64: "f64",
+    torch.float32: "f32",
+    torch.float16: "f16",
+    torch.bfloat16: "bf16",
+    torch.int64: "i64",
+    torch.int32: "i32",
+    torch.int8: "i8",
+    torch.bool: "bool",
 }
 
 
@@ -133,7 +139,7 @@ WITH_OWN_RULE = [name for name, drawer in op_calls.DRAWERS.items() if drawer != 
 
 @pytest.mark.parametrize("name", WITH_OWN_RULE)
 def test_answers_for_unknown_extents_hold_for_the_real_ones(name):
-    """An unknown extent is one that its layout divides, and that is not 1 and so never broadcasts."""
+    """An unknown extent is one that its layout divides, and that is not 1."""
     draw, cases = start(name, "unknown", 12)
     for case in cases:
         case.request["resolve"] = draw.chance()
@@ -155,7 +161,9 @@ def is_runnable(answer, case):
         len(answer["outputs"]) == len(case.expected)
         and all(fixup["kind"] == "once" for fixup in answer["fixups"])
         and -1 not in answer["args"].get("normalized_shape", [])
-        and not (unknown and -1 in unknown and answer["op"] in ("pad", "scaled_dot_product_attention"))
+        and not (
+            unknown and -1 in unknown and answer["op"] in ("pad", "scaled_dot_product_attention")
+        )
         and not (unknown and -1 in unknown and 0 in unknown)
     )
 

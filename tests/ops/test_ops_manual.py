@@ -6,7 +6,7 @@ from op_tiles import operator_table
 from support import programs
 
 PAGE = programs.ROOT / "docs" / "operators.md"
-MARK = "<!-- The rest is made from the table: PYTHONPATH=tests python tests/ops/test_ops_manual.py -->\n"
+MARK = "<!-- Made from the table by: PYTHONPATH=tests python tests/ops/test_ops_manual.py -->\n"
 
 
 def listed(names):

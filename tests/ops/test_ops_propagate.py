@@ -88,7 +88,10 @@ def test_random_programs_give_the_unsharded_results():
         values = {name: draw.values(shape) / 8 for name in "xyz"}
         at_hand = {name: [str(draw.pick(*every_layout(mesh, shape)))] for name in values}
         steps = [draw.pick(*STEPS) for _ in range(8)]
-        calls = [(f"{draw.pick(*'xyz')} = {t.format(*draw.rng.choices('xyz', k=2))}", a) for t, a in steps]
+        calls = [
+            (f"{draw.pick(*'xyz')} = {t.format(*draw.rng.choices('xyz', k=2))}", a)
+            for t, a in steps
+        ]
         asked = program(mesh, [(name, shape, at_hand[name][0]) for name in values], calls)
         [answer] = ask([asked])
         assert answer["cost"]["traffic"] == sum(c["cost"]["traffic"] for c in answer["calls"])

@@ -33,7 +33,13 @@ def reachable(mesh, shape, given):
 
 
 def move(mesh, shape, source, target, steps):
-    return {"mesh": str(mesh), "shape": shape, "from": str(source), "to": str(target), "steps": steps}
+    return {
+        "mesh": str(mesh),
+        "shape": shape,
+        "from": str(source),
+        "to": str(target),
+        "steps": steps,
+    }
 
 
 def traffic_of(moves):
@@ -47,7 +53,9 @@ def least_by_trying_all(name, mesh, shapes, given, args, wanted, steps):
         for shape, at, to in zip(shapes, given, options, strict=True)
     ]
     choices = list(itertools.product(*options))
-    answers = ask([request(name, mesh, zip(shapes, c, strict=True), args, blocks=False) for c in choices])
+    answers = ask(
+        [request(name, mesh, zip(shapes, c, strict=True), args, blocks=False) for c in choices]
+    )
     legal = [(c, a["outputs"][0]) for c, a in zip(choices, answers, strict=True) if "outputs" in a]
     totals = [sum(map(dict.get, prices, choice)) for choice, _ in legal]
     if wanted:
@@ -65,7 +73,9 @@ def test_no_plain_layouts_are_cheaper(name):
         shapes, args = CALLS[name](*(draw.pick(*extents) for _ in range(3)))
         given = [with_pending(draw, mesh, draw.pick(*every_layout(mesh, s))) for s in shapes]
         steps = draw.pick("any", "any", "collective", "classic")
-        asked = request(name, mesh, zip(shapes, given, strict=True), args, resolve=True, steps=steps)
+        asked = request(
+            name, mesh, zip(shapes, given, strict=True), args, resolve=True, steps=steps
+        )
         [answer] = ask([asked])
         wanted = None
         if draw.chance():

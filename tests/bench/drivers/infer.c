@@ -1,7 +1,7 @@
 /* bench_infer: the seconds that the library takes for each operator call or list of calls, from the
  * request's text and with no cache. */
-#include "driver.h"
 #include "json/infer.h"
+#include "driver.h"
 
 typedef struct job {
     mp_infer_request call;

@@ -32,7 +32,12 @@ class Call(cases.Case):
         ends = self.request()
         layouts = [ends["from"], *[ends["to"]] * (self.op == "mm")]
         inputs = [{"shape": self.shape, "layout": layout} for layout in layouts]
-        return {"op": self.op, "mesh": self.mesh, "inputs": inputs, "args": self.arguments()} | fields
+        return {
+            "op": self.op,
+            "mesh": self.mesh,
+            "inputs": inputs,
+            "args": self.arguments(),
+        } | fields
 
     def __str__(self):
         layouts = " x ".join(operand["layout"] for operand in self.asked()["inputs"])
@@ -63,7 +68,9 @@ def draw_calls(bench, op, count, legal):
     for mesh in MESHES:
         drawn = list(dict.fromkeys(random_call(rng, op, mesh) for _ in range(100 * count)))
         answers = bench.batch([call.asked() for call in drawn])
-        calls += [c for c, a in zip(drawn, answers, strict=True) if ("error" not in a) == legal][:count]
+        calls += [c for c, a in zip(drawn, answers, strict=True) if ("error" not in a) == legal][
+            :count
+        ]
     return calls
 
 
@@ -81,28 +88,36 @@ def inference(bench):
         ours = bench.driver("infer", lines=[call.asked() for call in calls])
         least = min(peer / own for peer, own in zip(theirs, ours, strict=True))
         note = f"1 to 4 mesh axes; {least:.0f} x on the closest case"
-        yield Row(f"infer {op}, uncached", "s", ours, theirs, "DTensor", times_better(200), note=note)
+        yield Row(
+            f"infer {op}, uncached", "s", ours, theirs, "DTensor", times_better(200), note=note
+        )
 
 
 @benchmark
 def resolving(bench):
-    drawn = [draw_calls(bench, op, bench.size(3, 20), legal=False) for op in ("view", "split", "mm")]
+    drawn = [
+        draw_calls(bench, op, bench.size(3, 20), legal=False) for op in ("view", "split", "mm")
+    ]
     calls, their_seconds, their_elements = beside_dtensor([call for some in drawn for call in some])
     requests = [call.asked(resolve=True) for call in calls]
     ours = bench.driver("infer", lines=requests)
     slowest = f"slowest: {calls[ours.index(max(ours))]}"
-    yield Row("resolve, uncached", "s", ours, their_seconds, "DTensor", times_better(2), note=slowest)
+    yield Row(
+        "resolve, uncached", "s", ours, their_seconds, "DTensor", times_better(2), note=slowest
+    )
 
     moved = [answer["cost"]["traffic"] for answer in bench.batch(requests)]
     theirs = [4 * elements for elements in their_elements]
-    yield Row("resolve, bytes moved", "B", moved, theirs, "DTensor", times_better(1), statistics.mean)
+    yield Row(
+        "resolve, bytes moved", "B", moved, theirs, "DTensor", times_better(1), statistics.mean
+    )
     ratios = [(own + 1) / (peer + 1) for own, peer in zip(moved, theirs, strict=True)]
     worst = f"worst: {calls[ratios.index(max(ratios))]}"
     yield Row("resolve, bytes over DTensor's, worst", "x", max(ratios), goal=at_most(1), note=worst)
 
 
 def transformer(layers):
-    """Attention and MLP blocks of Llama-3-70B's size, with their weights as FSDP and TP cut them."""
+    """Attention and MLP blocks as wide as Llama-3-70B's, with weights cut by FSDP and TP."""
     batch, length, hidden, heads = 16, 8192, 8192, 64
     column, row = "(tp,dp),None", "None,(tp,dp)"
     tensors = [("x", [batch, length, hidden], "dp,cp,None")]
