@@ -69,8 +69,11 @@ class Case:
     def __str__(self):
         return "`{mesh} {shape} {from} -> {to}`".format_map(self.request())
 
+    def shards(self, axes):
+        return math.prod(self.sizes[axis] for axis in axes)
+
     def tile_elements(self, layout):
-        return math.prod(self.shape) // math.prod(self.sizes[a] for axes in layout for a in axes)
+        return math.prod(self.shape) // math.prod(map(self.shards, layout))
 
     def floor(self):
         """The elements that the neediest rank lacks, for an even case with nothing pending."""

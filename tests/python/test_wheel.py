@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 from support.programs import ROOT
 
@@ -23,10 +24,10 @@ def test_the_wheel_installs_with_its_command_and_needs_only_libc(tmp_path):
 
     # A repository of its own holds the working tree as it is, committed or not.
     sources = tmp_path / "sources"
-    for name in ("client", "cmake", "docs", "lib", "proto"):
-        shutil.copytree(ROOT / name, sources / name)
-    for name in ("CMakeLists.txt", "pyproject.toml", ".gitignore"):
-        shutil.copy(ROOT / name, sources)
+    left_out = shutil.ignore_patterns(".git", ".*cache", ".venv*", "build*", "tests")
+    shutil.copytree(
+        ROOT, sources, ignore=lambda at, names: left_out(at, names) if Path(at) == ROOT else ()
+    )
     run("git", "init", "-q", cwd=sources)
     run("git", "add", ".", cwd=sources)
     run("git", "-c", "user.name=test", "-c", "user.email=", "commit", "-qm", "Sources", cwd=sources)

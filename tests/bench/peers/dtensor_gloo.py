@@ -1,0 +1,105 @@
+"""DTensor.redistribute and meshplan's, on the same gloo processes. These run on every rank."""
+
+import ctypes
+import functools
+import os
+import statistics
+import time
+from pathlib import Path
+from unittest import mock
+
+import meshplan.torch
+import torch
+import torch.distributed as dist
+from harness import resident_bytes
+from peers import dtensor
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import DTensor, Partial, placement_types
+from torch.distributed.tensor._dtensor_spec import DTensorSpec
+
+
+@functools.cache
+def device_mesh(sizes):
+    return init_device_mesh("cpu", sizes)
+
+
+def placements(mesh, case, layout, pending=()):
+    """As DTensor's public interface takes them, with strided shards for an order of axes."""
+    spec = dtensor.spec(mesh, case, layout)
+    strided = DTensorSpec._convert_shard_order_to_StridedShard(
+        spec.shard_order, spec.placements, mesh
+    )
+    return [Partial() if a in pending else p for a, p in zip(case.sizes, strided, strict=True)]
+
+
+def real_all_to_all(tensor, gather_dim, shard_dim, mesh, mesh_dim):
+    """What DTensor would do on gloo if it did not gather everything and drop most."""
+    pieces = torch.stack(tensor.chunk(mesh.size(mesh_dim), shard_dim))
+    received = torch.empty_like(pieces)
+    dist.all_to_all_single(received, pieces, group=mesh.get_group(mesh_dim))
+    return torch.cat(received.unbind(), gather_dim)
+
+
+def contenders(tensor, target):
+    def ours(transport):
+        meshplan.torch.configure(transport=transport)
+        return meshplan.torch.redistribute(tensor, target)
+
+    def theirs():
+        return tensor.redistribute(placements=target)
+
+    return {
+        "ours": functools.partial(ours, "auto"),
+        "ours on collectives": functools.partial(ours, "collectives"),
+        "DTensor": theirs,
+        "DTensor with all-to-all": mock.patch.object(
+            placement_types, "shard_dim_alltoall", real_all_to_all
+        )(theirs),
+    }
+
+
+def timed(run):
+    dist.barrier()
+    start = time.monotonic()
+    run()
+    return start, time.monotonic()
+
+
+def added_memory(run):
+    """The most that the process grows by, the result included."""
+    dist.barrier()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # starts the peak afresh
+    before = resident_bytes(os.getpid())
+    run()
+    return resident_bytes(os.getpid(), "VmHWM") - before
+
+
+def measure(case, repeats):
+    """For each contender, this rank's (start, end) of each run, and its memory."""
+    mesh = device_mesh(tuple(case.sizes.values()))
+    source = placements(mesh, case, case.source, case.pending)
+    whole = torch.empty(case.shape, device="meta")
+    tile = [
+        extent // case.shards(axes) for extent, axes in zip(case.shape, case.source, strict=True)
+    ]
+    local = torch.ones(tile)
+    tensor = DTensor.from_local(local, mesh, source, shape=whole.shape, stride=whole.stride())
+    runs = contenders(tensor, placements(mesh, case, case.target))
+    for run in runs.values():
+        run()
+    spans = [{name: timed(run) for name, run in runs.items()} for _ in range(repeats)]
+    memory = {name: added_memory(runs[name]) for name in ("ours", "DTensor")}
+    return spans, memory
+
+
+def summary(results):
+    """From the first rank's start to the last one's end, and the hungriest rank's memory."""
+    spans, memory = zip(*results, strict=True)
+
+    def wall(repeat, name):
+        return max(rank[name][1] for rank in repeat) - min(rank[name][0] for rank in repeat)
+
+    repeats = list(zip(*spans, strict=True))
+    seconds = {name: statistics.median(wall(r, name) for r in repeats) for name in spans[0][0]}
+    return seconds, {name: max(4096, *(rank[name] for rank in memory)) for name in memory[0]}
