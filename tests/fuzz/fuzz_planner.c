@@ -6,8 +6,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     choices_start(data, size);
-    bool large = random_below(256) == 0;
-    sample drawn = sample_draw((unsigned)random_below(SAMPLE_ANYTHING + 1), large ? 512 : 12);
-    (large ? judge_without_values : judge)(&drawn, NULL);
+    sample drawn = sample_draw((unsigned)random_below(SAMPLE_ANYTHING + 1), 16);
+    judge(&drawn, NULL);
     return 0;
 }

@@ -31,15 +31,17 @@ done
     printf '}'
 } >manifest/seed
 
-failed=0
-for target in "${targets[@]}"; do
-    if "../bin/fuzz_$target" "$target" -max_total_time="$seconds" -max_len=4096 -timeout=120 \
-        -dict="$root/tests/fuzz/words.dict" -artifact_prefix="$target-" >"$target.log" 2>&1; then
-        printf '%-12s %s\n' "$target" "$(grep '^Done' "$target.log")"
-    else
-        grep -v '^#[0-9]' "$target.log" | head -n 60 || true
-        echo "$target: FAILED; to repeat it: build-fuzz/bin/fuzz_$target build-fuzz/fuzz/FILE"
-        failed=1
+fuzz() {
+    if "../bin/fuzz_$1" "$1" -max_total_time="$seconds" -max_len=4096 -len_control=10 -timeout=120 \
+        -dict="$root/tests/fuzz/words.dict" -artifact_prefix="$1-" >"$1.log" 2>&1; then
+        printf '%-12s %s\n' "$1" "$(grep '^Done' "$1.log")"
+        return
     fi
-done
-exit $failed
+    grep -v '^#[0-9]\|NEW_FUNC' "$1.log" | head -n 40
+    echo "$1: FAILED; to repeat it: build-fuzz/bin/fuzz_$1 build-fuzz/fuzz/$1-FILE"
+    return 1
+}
+export -f fuzz
+export seconds root
+# shellcheck disable=SC2016 # the inner shell expands it
+printf '%s\n' "${targets[@]}" | xargs -n 1 -P "$(nproc)" bash -c 'fuzz "$0"'
