@@ -136,6 +136,8 @@ static mp_status read_flags(int argc, char **argv, config *settings, mp_error *e
 static mp_status check_together(const config *settings, mp_error *err)
 {
     int tls_files = !!settings->tls_cert + !!settings->tls_key + !!settings->tls_ca;
+    if (!settings->grpc) /* the same variables may be meant for the command */
+        return MP_OK;
     if (tls_files && tls_files < 3)
         return mp_fail(err, MP_EINVAL,
                        "mutual TLS needs all of --tls-cert, --tls-key and --tls-ca");

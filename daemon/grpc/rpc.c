@@ -1,5 +1,8 @@
 #include "grpc/rpc.h"
 
+#include "meshplan/digest.h"
+
+#include <grpc/support/alloc.h>
 #include <stdlib.h>
 #include <uv.h>
 
@@ -157,6 +160,31 @@ void rpc_end(rpc *self, int code, const char *text)
     send_batch(self, NULL, code, text, NULL);
 }
 
+uint64_t rpc_client(rpc *self)
+{
+    if (!self->client) {
+        char *peer = grpc_call_get_peer(self->call);
+        memcpy(&self->client, mp_digest_of(peer, strlen(peer)).bytes, sizeof self->client);
+        gpr_free(peer);
+    }
+    return self->client;
+}
+
+size_t rpc_client_bytes(rpc *self, size_t message_bytes)
+{
+    if (message_bytes <= SMALL_MESSAGE_BYTES)
+        return 0;
+    uint64_t client = rpc_client(self);
+    size_t held_bytes = 0;
+    const rpc *each;
+    LIST_FOREACH (each, &self->board->calls, in_board) {
+        const job *pending = each->job;
+        if (each->client == client)
+            held_bytes += each->reply_bytes + (pending ? pending->request_bytes : 0);
+    }
+    return held_bytes;
+}
+
 static void release_answer(void *answer)
 {
     mp_value_release(answer);
@@ -164,7 +192,8 @@ static void release_answer(void *answer)
 
 void rpc_respond(rpc *self, outcome *result)
 {
-    reply out = desk_reply(&self->board->desk, &self->ticket, result, 0);
+    size_t held_bytes = result->answer ? rpc_client_bytes(self, mp_value_bytes(result->answer)) : 0;
+    reply out = desk_reply(&self->board->desk, &self->ticket, result, held_bytes);
     desk_time_replies(&self->board->desk);
     if (!result->answer) {
         rpc_end(self, out.code, result->error.message);

@@ -41,6 +41,7 @@ struct rpc {
     int cancelled;
 
     ticket ticket;
+    uint64_t client; /* 0 until it is asked for */
     _Atomic(job *) job;
     size_t reply_bytes;        /* paid from the budget */
     uint64_t waiting_since_ns; /* for the client to read or write; 0 if not */
@@ -63,6 +64,11 @@ void rpc_send(rpc *self, grpc_slice message, rpc_next *next);
 void rpc_end(rpc *self, int code, const char *text);
 /* Ends the call with an outcome, taking its answer, and counts it. */
 void rpc_respond(rpc *self, outcome *result);
+
+/* Equal for the calls of one connection. */
+uint64_t rpc_client(rpc *self);
+/* What that connection holds already, if the budget will ask before it takes such a message. */
+size_t rpc_client_bytes(rpc *self, size_t message_bytes);
 
 /* Where a call goes when it comes: unary.c has the planner's methods, standard.c the rest. */
 void unary_serve(rpc *self);

@@ -2,10 +2,6 @@
  * back would cost half as much again as the whole call. */
 #include "grpc/rpc.h"
 
-#include "meshplan/digest.h"
-
-#include <grpc/support/alloc.h>
-
 static void on_job_back(rpc *self, bool ok)
 {
     (void)ok;
@@ -25,16 +21,6 @@ static void hand_back(job *done)
     grpc_call_unref(call);
 }
 
-static uint64_t client_of(grpc_call *call)
-{
-    char *peer = grpc_call_get_peer(call);
-    mp_digest digest = mp_digest_of(peer, strlen(peer));
-    gpr_free(peer);
-    uint64_t client;
-    memcpy(&client, digest.bytes, sizeof client);
-    return client;
-}
-
 static uint64_t deadline_ns(const rpc *self)
 {
     gpr_timespec deadline = self->details.deadline;
@@ -49,12 +35,13 @@ static mp_status submit(rpc *self, size_t request_bytes, mp_error *err)
     desk *service = &self->board->desk;
     job *pending;
     self->ticket.deadline_ns = deadline_ns(self);
-    MP_TRY(job_new(&service->engine->buffers, self->ticket, request_bytes, 0, &pending, err));
+    MP_TRY(job_new(&service->engine->buffers, self->ticket, request_bytes,
+                   rpc_client_bytes(self, request_bytes), &pending, err));
     mp_grpc_copy_message(self->received, pending->request);
     grpc_byte_buffer_destroy(self->received);
     self->received = NULL;
     pending->owner = self;
-    pending->client = client_of(self->call);
+    pending->client = rpc_client(self);
     pending->finished = hand_back;
     self->job = pending;
     self->step.next = on_job_back;

@@ -9,9 +9,9 @@ mp_status budget_take(budget *buffers, size_t bytes, size_t held_bytes, mp_error
         if (atomic_compare_exchange_weak(&buffers->used_bytes, &used, used + bytes))
             return MP_OK;
     return mp_fail(err, MP_ELIMIT,
-                   "no room for a message of %zu bytes: %zu of the daemon's %zu (--buffer-bytes) "
-                   "are in use",
-                   bytes, used, buffers->limit_bytes);
+                   "no room for a message of %zu bytes: of the daemon's %zu (--buffer-bytes), %zu "
+                   "are in use, %zu of them by this connection",
+                   bytes, buffers->limit_bytes, used, held_bytes);
 }
 
 void budget_give_back(budget *buffers, size_t bytes)

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,11 +18,13 @@ struct pool {
     mp_service *service;
     pool_options options;
     pthread_mutex_t lock;
-    pthread_cond_t wake;
+    /* Posted for each job queued. Signalling a condition variable can wait for a thread that was
+     * woken earlier to run, and a background thread may not for seconds. */
+    sem_t wake;
     job_list queue; /* by turn */
     uint64_t turn;  /* of the job last taken */
     pool_stats stats;
-    bool stopping;
+    atomic_bool stopping;
     int started;
     worker workers[];
 };
@@ -55,14 +58,14 @@ static void enqueue(pool *workers, job *pending)
 {
     job *before;
     pending->turn = workers->turn + 1;
-    TAILQ_FOREACH_REVERSE(before, &workers->queue, job_list, in_line)
-    if (before->client == pending->client) {
-        pending->turn = before->turn + 1;
-        break;
-    }
-    TAILQ_FOREACH_REVERSE(before, &workers->queue, job_list, in_line)
-    if (before->turn <= pending->turn)
-        break;
+    TAILQ_FOREACH_REVERSE (before, &workers->queue, job_list, in_line)
+        if (before->client == pending->client) {
+            pending->turn = before->turn + 1;
+            break;
+        }
+    TAILQ_FOREACH_REVERSE (before, &workers->queue, job_list, in_line)
+        if (before->turn <= pending->turn)
+            break;
     if (before)
         TAILQ_INSERT_AFTER(&workers->queue, before, pending, in_line);
     else
@@ -119,7 +122,7 @@ static void release_followers(worker *self)
         mp_call_follow(follower->call, self->leader->call);
         follower->turn = workers->turn;
         TAILQ_INSERT_HEAD(&workers->queue, follower, in_line);
-        pthread_cond_signal(&workers->wake);
+        sem_post(&workers->wake);
     }
     pthread_mutex_unlock(&workers->lock);
 }
@@ -158,6 +161,19 @@ static void run(worker *self, job *pending)
     finish_unwanted(pending);
 }
 
+static job *take_turn(pool *workers)
+{
+    pthread_mutex_lock(&workers->lock);
+    job *next = take_first(&workers->queue);
+    if (next) {
+        workers->turn = next->turn;
+        workers->stats.queued--;
+        workers->stats.running++;
+    }
+    pthread_mutex_unlock(&workers->lock);
+    return next;
+}
+
 static void *work(void *context)
 {
     worker *self = context;
@@ -165,22 +181,16 @@ static void *work(void *context)
     pthread_setname_np(pthread_self(), workers->options.name);
     if (workers->options.background)
         pthread_setschedparam(pthread_self(), SCHED_IDLE, &(struct sched_param){0});
-    pthread_mutex_lock(&workers->lock);
     while (!workers->stopping) {
-        job *next = take_first(&workers->queue);
-        if (!next) {
-            pthread_cond_wait(&workers->wake, &workers->lock);
+        sem_wait(&workers->wake);
+        job *next = take_turn(workers);
+        if (!next)
             continue;
-        }
-        workers->turn = next->turn;
-        workers->stats.queued--;
-        workers->stats.running++;
-        pthread_mutex_unlock(&workers->lock);
         run(self, next);
         pthread_mutex_lock(&workers->lock);
         workers->stats.running--;
+        pthread_mutex_unlock(&workers->lock);
     }
-    pthread_mutex_unlock(&workers->lock);
     return NULL;
 }
 
@@ -189,10 +199,8 @@ mp_status pool_new(mp_service *service, pool_options options, pool **out, mp_err
     pool *workers = calloc(1, sizeof *workers + (size_t)options.threads * sizeof(worker));
     if (!workers)
         return mp_fail(err, MP_ENOMEM, "out of memory");
-    *workers = (pool){.service = service,
-                      .options = options,
-                      .lock = PTHREAD_MUTEX_INITIALIZER,
-                      .wake = PTHREAD_COND_INITIALIZER};
+    *workers = (pool){.service = service, .options = options, .lock = PTHREAD_MUTEX_INITIALIZER};
+    sem_init(&workers->wake, false, 0);
     TAILQ_INIT(&workers->queue);
     for (; workers->started < options.threads; workers->started++) {
         worker *next = &workers->workers[workers->started];
@@ -212,12 +220,12 @@ void pool_free(pool *workers)
 {
     if (!workers)
         return;
-    pthread_mutex_lock(&workers->lock);
     workers->stopping = true;
-    pthread_cond_broadcast(&workers->wake);
-    pthread_mutex_unlock(&workers->lock);
+    for (int i = 0; i < workers->started; i++)
+        sem_post(&workers->wake);
     for (int i = 0; i < workers->started; i++)
         pthread_join(workers->workers[i].thread, NULL);
+    sem_destroy(&workers->wake);
     free(workers);
 }
 
@@ -233,7 +241,7 @@ void pool_submit(pool *workers, job *pending)
     }
     pthread_mutex_unlock(&workers->lock);
     if (room) {
-        pthread_cond_signal(&workers->wake);
+        sem_post(&workers->wake);
         return;
     }
     mp_error_set(&pending->outcome.error, MP_ELIMIT,

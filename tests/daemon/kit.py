@@ -33,6 +33,14 @@ def tool(name):
     return path or pytest.skip(f"{name} is not installed")
 
 
+def unshare(*flags):
+    """A wrapper that runs a daemon in namespaces of its own."""
+    wrapper = [tool("unshare"), "--user", *flags]
+    if subprocess.run([*wrapper, "true"], capture_output=True).returncode:
+        pytest.skip("user namespaces are not allowed here")
+    return wrapper
+
+
 def plan(rows=8, **fields):
     """Answered on the spot. Each multiple of two for `rows` makes another request."""
     defaults = {"mesh": "dp=2,tp=2", "from_layout": "dp,tp", "to_layout": "dp,None", "rank": 3}

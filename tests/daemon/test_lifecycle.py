@@ -1,6 +1,7 @@
 """Starting, claiming the socket and ports, and draining."""
 
 import os
+import shutil
 import signal
 import socket
 import stat
@@ -72,6 +73,22 @@ def test_the_socket_is_private_and_no_port_is_open(start_daemon):
     held = {os.readlink(fd) for fd in (process / "fd").iterdir()}
     tcp = [line for table in process.glob("net/tcp*") for line in table.read_text().splitlines()]
     assert not held & {f"socket:[{line.split()[9]}]" for line in tcp}
+
+
+def test_the_default_directory_is_private_or_refused(start_daemon):
+    user = 3_000_000_000 + os.getpid()  # whose default path no real user has
+    directory = Path(f"/tmp/meshplan-{user}")
+    wrapper = kit.unshare(f"--map-user={user}", "--map-group=0")
+    try:
+        daemon = start_daemon("--socket", "", wrapper=wrapper)
+        assert (directory / "meshplan.sock").is_socket()
+        assert stat.S_IMODE(directory.stat().st_mode) == 0o700
+        daemon.stop()
+        directory.chmod(0o777)
+        with pytest.raises(AssertionError, match="only this user can write"):
+            start_daemon("--socket", "", wrapper=wrapper)
+    finally:
+        shutil.rmtree(directory)
 
 
 def test_a_group_may_share_the_socket(start_daemon, daemon, path):

@@ -16,7 +16,9 @@ from support.waiting import wait_until
 def start_daemon(start_daemon):
     """Sanitizers reserve terabytes, so they go without the cap."""
     cap = [] if kit.SANITIZED else ["prlimit", f"--data={1024 * MIB}"]
-    return lambda *flags, limits=(): start_daemon(*flags, wrapper=[*cap, *limits])
+    return lambda *flags, limits=(), **options: start_daemon(
+        *flags, wrapper=[*cap, *limits], **options
+    )
 
 
 @kit.both_doors
@@ -71,6 +73,27 @@ def test_buffer_bytes_for_replies(daemon, start_daemon, door):
     assert ask(start_daemon("--buffer-bytes", size), large, door).code == OK
     refusal = ask(start_daemon("--buffer-bytes", size - 1), large, door)
     assert_refused(refusal, RESOURCE_EXHAUSTED, "--buffer-bytes")
+
+
+@kit.both_doors
+@pytest.mark.parametrize(("held", "code"), [(MIB, OK), (MIB + 1, RESOURCE_EXHAUSTED)])
+def test_one_connections_share_of_the_buffers(start_daemon, rig, connect, door, held, code):
+    rig.hold_workers = True
+    daemon = start_daemon("--buffer-bytes", "4MiB", **rig.options)
+    bodies = [kit.padded(plan(), size) for size in (held, 100 * KIB)]
+    with kit.channel(daemon) as line:
+        if door == "grpc":
+            first = kit.start_call(line, plan(), bodies[0])
+            rig.wait_for_held(1)
+            second = kit.start_call(line, plan(), bodies[1])
+            replies = map(kit.reply_of, [second, first])
+        else:
+            connection = connect(daemon)
+            connection.send(b"".join(header("Plan", len(body)) + body for body in bodies))
+            replies = (connection.receive() for _ in bodies)
+        wait_until(lambda: rig.held + metric(daemon, "errors_total") == 2, "both to be read")
+        rig.hold_workers = False
+        assert [reply.code for reply in replies] == [code, OK]
 
 
 def test_connections_to_the_socket(start_daemon, connect):

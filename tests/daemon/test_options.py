@@ -54,8 +54,8 @@ def test_a_flag_wins_over_its_variable_and_that_over_the_default(
         ("--socket", "--socket needs a value"),
         ("--socket --grpc 1", "--socket needs a value"),
         ("socket", "unexpected argument"),
-        ("--tls-cert a --tls-key b", "--tls-ca"),
-        ("--tls-cert a --tls-key b --tls-ca c --grpc-insecure", "contradicts"),
+        ("--grpc 0 --tls-cert a --tls-key b", "--tls-ca"),
+        ("--grpc 0 --tls-cert a --tls-key b --tls-ca c --grpc-insecure", "contradicts"),
     ],
 )
 def test_a_wrong_flag_is_explained(flags, message):

@@ -100,17 +100,10 @@ def test_wrong_files_are_named_at_the_start(daemon, pki, tmp_path, files, messag
     assert message in result.stderr
 
 
-@pytest.fixture
-def isolated():
-    """A wrapper for a network of the daemon's own, where it may listen on every address."""
-    wrapper = [kit.tool("unshare"), "--user", "--map-root-user", "--net"]
-    if subprocess.run([*wrapper, "true"], capture_output=True).returncode:
-        pytest.skip("network namespaces are not allowed here")
-    return wrapper
-
-
 @pytest.mark.parametrize("address", ["0.0.0.0:50051", "[::]:50051"])
-def test_beyond_loopback_it_needs_tls_or_a_decision(start_daemon, isolated, pki, tmp_path, address):
+def test_beyond_loopback_it_needs_tls_or_a_decision(start_daemon, pki, tmp_path, address):
+    isolated = kit.unshare("--map-root-user", "--net")  # where every address leads nowhere
+
     def start(*flags):
         return start_daemon("--grpc", address, *flags, wrapper=isolated, grpc=False, metrics=False)
 
