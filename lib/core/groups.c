@@ -40,21 +40,30 @@ int32_t mp_radix_index(const mp_radix *radix, int32_t position)
     return index;
 }
 
+static void copy_shifted(const int32_t *restrict from, int32_t *restrict to, int32_t count,
+                         int32_t shift)
+{
+    enum {
+        RUN = 16
+    }; /* a fixed length lets compilers use vectors with no set-up for short copies */
+    int32_t at = 0;
+    for (; at + RUN <= count; at += RUN)
+        for (int32_t i = 0; i < RUN; i++)
+            to[at + i] = from[at + i] + shift;
+    for (; at < count; at++)
+        to[at] = from[at] + shift;
+}
+
 void mp_radix_expand(const mp_radix *radix, int32_t base, int32_t *out)
 {
-    int32_t filled = 1;
+    int32_t inner = 1;
     out[0] = base;
-    for (int i = radix->count - 1; i >= 0; i--) {
-        for (int32_t digit = 1, size = radix->size[i], stride = radix->stride[i];
-             filled == 1 && digit < size; digit++)
-            out[digit] = base + digit * stride;
-        for (int32_t digit = 1; filled > 1 && digit < radix->size[i]; digit++) {
-            int32_t *restrict copy = out + (ptrdiff_t)digit * filled;
-            int32_t shift = digit * radix->stride[i];
-            for (int32_t k = 0; k < filled; k++)
-                copy[k] = out[k] + shift;
-        }
-        filled *= radix->size[i];
+    for (int i = radix->count - 1; i >= 0; inner *= radix->size[i--]) {
+        /* Each copy doubles the values of the digit that are written. */
+        for (int32_t done = 1, size = radix->size[i]; done < size; done *= 2)
+            copy_shifted(out, out + (ptrdiff_t)done * inner,
+                         (size - done < done ? size - done : done) * inner,
+                         done * radix->stride[i]);
     }
 }
 

@@ -202,17 +202,21 @@ bool mp_digits_blocked(mp_digits on_dim)
     return mp_digits_pieces(on_dim) != mp_digits_volume(on_dim);
 }
 
-void mp_digits_chunking(mp_digits on_dim, int32_t position, mp_chunking *out)
+int32_t mp_digits_chunking(mp_digits on_dim, int32_t position, mp_chunking *out)
 {
     int64_t cut = 1;
+    int32_t spelled = 0;
     out->count = 0;
     for (const mp_digit *digit = on_dim.at; digit < on_dim.at + on_dim.count; digit++) {
         if (digit->outer != cut)
             mp_chunking_push(out, digit->outer / cut, MP_KEEP_ALL);
+        int32_t value = position ? position / digit->stride % digit->size : 0;
         if (digit->size > 1)
-            mp_chunking_push(out, digit->size, position / digit->stride % digit->size);
+            mp_chunking_push(out, digit->size, value);
+        spelled += value * digit->stride;
         cut = mp_digit_end(digit);
     }
+    return spelled;
 }
 
 static int64_t uneven_extent(mp_digits on_dim, int64_t extent, int32_t position)

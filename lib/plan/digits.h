@@ -91,7 +91,8 @@ bool mp_digits_any_blocked(mp_digits digits);
 /* For the digits of one dimension: the product of its cuts, and whether there are blocks. */
 int64_t mp_digits_pieces(mp_digits on_dim);
 bool mp_digits_blocked(mp_digits on_dim);
-void mp_digits_chunking(mp_digits on_dim, int32_t position, mp_chunking *out);
+/* Their cuts as `position` sees them. Returns the part of the position that they spell. */
+int32_t mp_digits_chunking(mp_digits on_dim, int32_t position, mp_chunking *out);
 
 enum { MP_LARGEST = -1 }; /* in place of a position: one with the largest tile */
 int64_t mp_digits_local_extent(mp_digits on_dim, int64_t extent, int32_t position);

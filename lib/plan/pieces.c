@@ -101,17 +101,19 @@ static void cut_boxes(const box_frame *f, int cut, int32_t parts, int32_t first,
     size_t ndim = f->ndim, dim = f->dim_of[cut];
     for (size_t row = rows; row-- > 0;) {
         int64_t start = offsets[row * ndim + dim], stop = start + sizes[row * ndim + dim];
-        int64_t step = f->unit[cut] ? f->unit[cut] : mp_ceil_div(stop - start, parts);
-        for (int32_t chunk = count - 1; chunk >= 0; chunk--) {
-            size_t to = (row * (size_t)count + (size_t)chunk) * ndim;
-            for (size_t k = 0; k < ndim; k++) {
-                offsets[to + k] = offsets[row * ndim + k];
-                sizes[to + k] = sizes[row * ndim + k];
+        int64_t unit = f->unit[cut], step = unit ? unit : mp_ceil_div(stop - start, parts);
+        size_t to = row * (size_t)count * ndim, end = to + (size_t)count * ndim;
+        for (size_t k = 0; k < ndim; k++) {
+            int64_t offset = offsets[row * ndim + k], size = sizes[row * ndim + k];
+            for (size_t at = to + k; at < end; at += ndim) {
+                offsets[at] = offset;
+                sizes[at] = size;
             }
-            int64_t offset = start + (first + chunk) * step;
-            offsets[to + dim] = f->unit[cut] ? offset : mp_min(offset, stop);
-            if (!f->unit[cut])
-                sizes[to + dim] = mp_min(step, stop - offsets[to + dim]);
+        }
+        start += first * step;
+        for (size_t at = to + dim; at < end; at += ndim, start += step) {
+            offsets[at] = unit ? start : mp_min(start, stop);
+            sizes[at] = unit ? sizes[at] : mp_min(step, stop - offsets[at]);
         }
     }
 }

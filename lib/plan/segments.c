@@ -43,12 +43,13 @@ static void find_holder(cutter *c, int64_t index, holder *out)
             out->offset += block[i] * mp_chunking_extent(&c->chunking, i + 1, step[i]);
 }
 
-static void cutter_init(cutter *c, mp_digits digits, int dim, int64_t extent, int32_t position)
+/* Returns what the dimension adds to the tile of the seat at `position`. */
+static int32_t cutter_init(cutter *c, mp_digits digits, int dim, int64_t extent, int32_t position)
 {
     c->digits = mp_digits_on_dim(digits, dim);
     c->extent = extent;
     c->blocked = mp_digits_blocked(c->digits);
-    mp_digits_chunking(c->digits, position, &c->chunking);
+    return mp_digits_chunking(c->digits, position, &c->chunking);
 }
 
 typedef struct segment_list {
@@ -81,17 +82,16 @@ mp_status mp_segments_build(mp_arena *arena, const mp_dealing *dealing, int end,
                             mp_error *err)
 {
     cutter own, other;
-    cutter_init(&own, dealing->side[end].digits, dim, extent, position);
-    cutter_init(&other, dealing->side[!end].digits, dim, extent, 0);
-    mp_span *spans;
-    MP_ALLOC(arena, spans, mp_chunking_most_spans(&own.chunking, extent), err);
-    size_t span_count = mp_chunking_spans(&own.chunking, extent, spans);
-
     holder held[2] = {0}, *mine = &held[end], *theirs = &held[!end];
-    mine->extent = mp_chunking_extent(&own.chunking, 0, extent);
-    mp_radix radix;
-    mp_digits_radix(own.digits, &radix);
-    mine->tile = mp_radix_offset(&radix, mp_radix_index(&radix, position));
+    mine->tile = cutter_init(&own, dealing->side[end].digits, dim, extent, position);
+    cutter_init(&other, dealing->side[!end].digits, dim, extent, 0);
+    mp_span only, *spans = &only;
+    if (own.blocked)
+        MP_ALLOC(arena, spans, mp_chunking_most_spans(&own.chunking, extent), err);
+    size_t span_count = mp_chunking_spans(&own.chunking, extent, spans);
+    for (size_t i = 0; i < span_count; i++)
+        mine->extent += spans[i].stop - spans[i].start;
+
     segment_list list = {0};
     for (size_t i = 0; i < span_count; i++) {
         mine->span = spans[i];
