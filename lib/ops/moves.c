@@ -91,25 +91,51 @@ int mp_move_changes(const mp_mesh *mesh, mp_move move)
     return changes;
 }
 
+static int64_t count_blocks(const mp_mesh *mesh, const mp_layout *layout)
+{
+    int64_t blocks = 1;
+    for (const mp_sharding *cuts = layout->dim; cuts < layout->dim + layout->ndim; cuts++)
+        blocks = mp_saturating_mul(blocks,
+                                   mp_sharding_pieces(mesh, cuts) / mp_sharding_shards(cuts, mesh));
+    return blocks;
+}
+
 /* The planner's bound is loose where extents do not divide, so those are rounded up to ones that
- * do, and the floor scaled back. */
+ * do, and the floor scaled back to the largest real tile. */
 mp_guess mp_move_guess(mp_arena *arena, mp_move move, mp_problem *problem)
 {
+    const mp_mesh *mesh = &problem->src.mesh;
     const mp_shape *shape = &move.slot->shape;
+    mp_guess guess = {.even = true};
     int64_t real = 1, rounded = 1;
     for (int dim = 0; dim < shape->ndim; dim++) {
-        int64_t extent = shape->extent[dim], least = least_extent(&problem->src.mesh, move, dim);
+        int64_t extent = shape->extent[dim], least = least_extent(mesh, move, dim);
         if (extent <= 0 || extent % least == 0)
             continue;
+        int64_t pieces = mp_sharding_pieces(mesh, &move.to->dim[dim]);
+        guess.even = false;
         problem->shape.extent[dim] = mp_saturating_mul(mp_ceil_div(extent, least), least);
-        real *= extent;
-        rounded = mp_saturating_mul(rounded, problem->shape.extent[dim]);
+        real *= mp_ceil_div(extent, pieces);
+        rounded = mp_saturating_mul(rounded, problem->shape.extent[dim] / pieces);
     }
-    mp_wide floor = (mp_wide)mp_plan_least_traffic(arena, problem);
+    guess.traffic = mp_plan_least_traffic(arena, problem);
     problem->shape = *shape;
-    if (real == rounded)
-        return (mp_guess){(int64_t)floor, true};
-    return (mp_guess){(int64_t)(floor * (mp_wide)real / (mp_wide)rounded), false};
+    if (!guess.even)
+        guess.traffic = mp_saturate((mp_wide)guess.traffic * (mp_wide)real / (mp_wide)rounded);
+    return guess;
+}
+
+/* With blocks or uneven tiles, the planner weighs an exchange rank by rank and block by block. */
+int64_t mp_move_effort(const mp_problem *problem, bool even)
+{
+    enum { SEARCH_ON_MANY_AXES = 8, TILES_FOR_EACH_UNIT = 64 };
+    const mp_mesh *mesh = &problem->src.mesh;
+    if (mp_plan_is_quick(problem))
+        return 1;
+    int64_t blocks = mp_max(count_blocks(mesh, &problem->src.layout),
+                            count_blocks(mesh, &problem->dst.layout));
+    int64_t tiles = even && blocks == 1 ? 0 : mp_saturating_mul(blocks, mesh->rank_count);
+    return (mesh->axis_count > 3 ? SEARCH_ON_MANY_AXES : 1) + tiles / TILES_FOR_EACH_UNIT;
 }
 
 void mp_cost_accumulate(mp_cost *total, const mp_cost *cost, int item_bytes)

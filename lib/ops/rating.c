@@ -24,13 +24,14 @@ mp_status mp_rater_init(mp_rater *rater, mp_rule *rule, int known_limit)
     rater->rule = rule;
     rater->known_count = 0;
     rater->known_limit = known_limit;
+    rater->effort_left = INT64_MAX;
     rater->refusal.status = MP_OK;
     mp_move_problem_init(rule->context, &rater->problem);
     MP_ALLOC(rule->context->arena, rater->known, known_limit, rule->err);
     return MP_OK;
 }
 
-static mp_status ask_planner(mp_rater *rater, mp_cost *out)
+static mp_status ask_planner(mp_rater *rater, bool even, mp_cost *out)
 {
     const mp_op_context *context = rater->rule->context;
     uint8_t key[MP_PROBLEM_KEY_BYTES];
@@ -41,15 +42,18 @@ static mp_status ask_planner(mp_rater *rater, mp_cost *out)
             return MP_OK;
         }
     }
+    int64_t effort = mp_move_effort(&rater->problem, even);
+    *out = (mp_cost){.traffic = -1};
+    if (effort > rater->effort_left)
+        return MP_OK;
+    rater->effort_left -= effort;
     /* Want of memory ends the search: passing over a choice would make answers differ. */
     mp_error refusal;
     mp_status status = mp_plan_estimate(context->arena, &rater->problem, out, &refusal);
     if (status != MP_OK && status != MP_EPRECOND)
         return mp_fail(context->err, status, "%s", refusal.message);
-    if (status == MP_EPRECOND) {
+    if (status == MP_EPRECOND)
         rater->refusal = refusal;
-        *out = (mp_cost){.traffic = -1};
-    }
     if (rater->known_count < rater->known_limit)
         rater->known[rater->known_count++] = (known_cost){digest, *out};
     return MP_OK;
@@ -65,7 +69,7 @@ static mp_status rate_move(mp_rater *rater, mp_move move, bool guess, mp_rating 
     mp_guess guessed = mp_move_guess(rater->rule->context->arena, move, &rater->problem);
     mp_cost cost = {.traffic = guessed.traffic, .rounds = guessed.traffic > 0};
     if (!guess)
-        MP_TRY(ask_planner(rater, &cost));
+        MP_TRY(ask_planner(rater, guessed.even, &cost));
     if (cost.traffic < 0) {
         out->of[MP_RATE_FAULTS] = ILLEGAL;
         return MP_OK;

@@ -40,7 +40,7 @@ static cut blocks_of(int64_t size)
 
 static int64_t step_of(const cut *by, int64_t length)
 {
-    if (by->size)
+    if (by->size > 0)
         return mp_min(by->size, length);
     return mp_ceil_div(length / by->unit, by->parts) * by->unit;
 }
@@ -141,7 +141,8 @@ static bool spell_cuts(const chain *cuts, mp_run to, int64_t volume, mp_sharding
     one_piece(&set, volume);
     int dim = -1;
     int64_t unit = volume;
-    for (const cut *next = cuts->cut; next < cuts->cut + cuts->count; next++) {
+    for (int at = 0; at < cuts->count; at++) {
+        const cut *next = &cuts->cut[at];
         /* A cut finer than one index lies in a later dimension. */
         while (step_of(next, set.length[0]) < unit) {
             if (set.length[0] > unit && (!next->size || unit % next->size != 0))
@@ -206,7 +207,7 @@ static bool regroup_known(const mp_mesh *mesh, mp_run from, const mp_sharding *g
     cuts.idle_axes = 0;
     int64_t volume = mp_extent_product(from.extent, from.count);
     clear(out, to.count);
-    return volume <= MP_MAX_TENSOR_BYTES && volume == mp_extent_product(to.extent, to.count) &&
+    return volume > 0 && volume <= MP_MAX_TENSOR_BYTES && volume == mp_extent_product(to.extent, to.count) &&
            list_cuts(mesh, from, given, volume, &cuts) && spell_cuts(&cuts, to, volume, out) &&
            (!cuts.idle_axes || place_idle_axes(mesh, cuts.idle_axes, to, out));
 }

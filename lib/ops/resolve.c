@@ -14,7 +14,9 @@ enum {
     LEAST_CANDIDATES = 2048,
     EXPANSIONS = 32,          /* neighbourhoods that fit in the budget of a large mesh */
     TENSOR_GUESSES = 1 << 18, /* candidates x tensors, which bounds calls with many tensors */
-    PLANNER_QUESTIONS = 256,
+    PLANNER_EFFORT = 384, /* as mp_move_effort counts */
+    ASSURED_GUESSES = 2,
+    ASSURED_EFFORT = 1 << 15,
     DECISION_SLOTS = 1024,
 };
 
@@ -127,12 +129,32 @@ static mp_status start_search(search *s, mp_rule *rule)
     MP_ALLOC(arena, s->heap, s->limit, rule->err);
     MP_ALLOC(arena, s->seen, s->seen_mask + 1, rule->err);
     memset(s->seen, 0, (s->seen_mask + 1) * sizeof *s->seen);
-    return mp_rater_init(&s->rater, rule, PLANNER_QUESTIONS);
+    return mp_rater_init(&s->rater, rule, PLANNER_EFFORT);
 }
 
 static bool found_free_choice(const search *s)
 {
     return s->best.of[MP_RATE_FAULTS] == 0 && s->best.of[MP_RATE_BYTES] == 0;
+}
+
+/* Fills the entries, going on from the best guess so far. Nothing beats a choice that is free. */
+static mp_status explore(search *s)
+{
+    mp_candidate whole = mp_candidate_whole();
+    visit(s, &whole);
+    mp_candidate_seeds(&s->space, visit, s);
+    /* An illegal seed would come last, yet the best choice is often one step from it. */
+    for (int i = 1, seeds = s->count; i < seeds; i++)
+        mp_candidate_neighbours(&s->space, &s->entries[i].candidate, visit, s);
+    while (s->heap_count > 0 && s->count < s->limit) {
+        const entry *next = &s->entries[pop(s)];
+        if (found_free_choice(s) && !mp_rating_below(&next->guess, &s->best))
+            break;
+        if (could_win(s, next) && next->guess.of[MP_RATE_BYTES] == 0)
+            MP_TRY(try_entry(s, (int)(next - s->entries)));
+        mp_candidate_neighbours(&s->space, &next->candidate, visit, s);
+    }
+    return MP_OK;
 }
 
 static mp_status run_search(search *s, mp_choice *as_read)
@@ -146,22 +168,26 @@ static mp_status run_search(search *s, mp_choice *as_read)
         if (found_free_choice(s))
             return MP_OK;
     }
-    mp_candidate whole = mp_candidate_whole();
-    visit(s, &whole);
-    mp_candidate_seeds(&s->space, visit, s);
-    /* An illegal seed would come last, yet the best choice is often one step from it. */
-    for (int i = 1, seeds = s->count; i < seeds; i++)
-        mp_candidate_neighbours(&s->space, &s->entries[i].candidate, visit, s);
-
-    while (s->heap_count > 0 && s->rater.known_count < s->rater.known_limit) {
+    s->rater.effort_left = PLANNER_EFFORT;
+    MP_TRY(explore(s));
+    s->heap_count = 0;
+    for (int i = 0; i < s->count; i++)
+        if (could_win(s, &s->entries[i]))
+            push(s, i);
+    /* The best guesses are priced whatever that takes, unless a plan with so many blocks may pass
+     * the planner's limits. */
+    for (int tried = 0; s->heap_count > 0 && s->rater.effort_left > 0;) {
         int index = pop(s);
-        if (could_win(s, &s->entries[index]))
-            MP_TRY(try_entry(s, index));
-        else if (found_free_choice(s))
-            break;
-        if (s->count < s->limit)
-            mp_candidate_neighbours(&s->space, &s->entries[index].candidate, visit, s);
+        if (!could_win(s, &s->entries[index]))
+            continue;
+        int64_t left = s->rater.effort_left;
+        bool assured = tried++ < ASSURED_GUESSES;
+        s->rater.effort_left = assured ? ASSURED_EFFORT : left;
+        MP_TRY(try_entry(s, index));
+        if (assured)
+            s->rater.effort_left = left;
     }
+    s->rater.effort_left = INT64_MAX;
     return s->best.of[MP_RATE_FAULTS] ? try_entry(s, 0) : MP_OK;
 }
 
