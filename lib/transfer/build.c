@@ -68,6 +68,7 @@ mp_status mp_transfer_build(mp_arena *arena, const mp_transfer_problem *problem,
                     .problem = problem,
                     .tables = {.problem = problem},
                     .progress = progress};
+    MP_TRY(mp_foresee_cells(&b));
     MP_TRY(mp_list_workers(&b));
     for (int32_t kind = 0; kind < problem->kinds.count; kind++, b.done++) {
         int32_t first_patch = b.tables.patches.count;

@@ -56,6 +56,8 @@ static inline int64_t mp_bundle_bytes(const mp_bundle *bundle)
     return bundle->elements * bundle->item_bytes;
 }
 
+/* Refuses at once what would plainly pass the limit on work. */
+mp_status mp_foresee_cells(mp_builder *b);
 mp_status mp_list_workers(mp_builder *b);
 mp_status mp_list_patches(mp_builder *b, int32_t kind);
 /* Cuts a kind, whose patches are the last from `first_patch` on, into cells. */

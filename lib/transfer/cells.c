@@ -116,6 +116,32 @@ static mp_status cut_region(cutter *c, mp_range patches, int dim)
     return MP_OK;
 }
 
+/* At least this many cells, where both sides are layouts. */
+static int64_t least_cells(const mp_transfer_problem *problem, const mp_form *form)
+{
+    int64_t cells = form->side[MP_SOURCE].layout && form->side[MP_TARGET].layout;
+    for (int dim = 0; dim < form->ndim && cells; dim++) {
+        int64_t spans = form->shape[dim] > 0;
+        for (const mp_side *side = form->side; side < form->side + MP_SIDES && spans; side++) {
+            const mp_mesh *mesh = problem->meshes.at[side->mesh];
+            if (mp_sharding_even(&side->layout->dim[dim], mesh, form->shape[dim]))
+                spans = mp_max(spans, mp_sharding_shards(&side->layout->dim[dim], mesh));
+        }
+        cells *= spans;
+    }
+    return cells;
+}
+
+mp_status mp_foresee_cells(mp_builder *b)
+{
+    int64_t cells = 0;
+    for (int32_t kind = 0; kind < b->problem->kinds.count; kind++)
+        cells += least_cells(b->problem, b->problem->kinds.at[kind].form);
+    return cells > MP_MAX_TRANSFER_STEPS / STEPS_PER_CELL
+               ? mp_builder_spend(b, MP_MAX_TRANSFER_STEPS + 1)
+               : MP_OK;
+}
+
 mp_status mp_cut_cells(mp_builder *b, int32_t kind, int32_t first_patch)
 {
     const mp_form *form = b->problem->kinds.at[kind].form;

@@ -188,28 +188,51 @@ mp_status mp_find_floor(mp_builder *b)
     return raise_floor(b, &takers);
 }
 
-/* Whether each set has a member that would send clearly more than any rank has to take. */
-static mp_status find_crowded(mp_builder *b, const demand *asked, int place, bool **crowded)
+static int64_t busiest_of(const int64_t *bytes, mp_set workers)
 {
-    int64_t *sent, *taken;
-    MP_TRY(spread(b, asked->sent[place], true, &sent));
+    int64_t most = 0;
+    for (int32_t i = 0; i < workers.count; i++)
+        most = mp_max(most, bytes[workers.at[i]]);
+    return most;
+}
+
+static void share_among(int64_t *bytes, mp_set workers, int64_t total)
+{
+    for (int32_t i = 0; i < workers.count; i++)
+        bytes[workers.at[i]] += total / workers.count;
+}
+
+typedef struct pressure {
+    int64_t *sent; /* by each worker */
+    bool *crowded; /* whether a set has a member that sends clearly more than any rank takes */
+} pressure;
+
+static mp_status find_pressure(mp_builder *b, const demand *asked, int place, pressure *out)
+{
+    int64_t *taken;
+    MP_TRY(spread(b, asked->sent[place], true, &out->sent));
     MP_TRY(spread(b, asked->taken[place], place == ABROAD, &taken));
     int64_t most = largest(taken, b->tables.workers.count);
-    MP_ZEROED(b->arena, *crowded, b->tables.sets.count, b->err);
-    for (int32_t set = 0; set < b->tables.sets.count; set++) {
-        mp_set members = mp_builder_members(b, set);
-        for (int32_t i = 0; i < members.count; i++)
-            (*crowded)[set] |= sent[members.at[i]] > most + most / 8;
-    }
+    MP_ALLOC(b->arena, out->crowded, b->tables.sets.count, b->err);
+    for (int32_t set = 0; set < b->tables.sets.count; set++)
+        out->crowded[set] = busiest_of(out->sent, mp_builder_members(b, set)) > most + most / 8;
     return MP_OK;
 }
 
-/* The neighbours, who take the data anyway, pass it on over their own links. */
-static mp_status leave_through_neighbours(mp_builder *b, mp_delivery *abroad, mp_indices *sites)
+/* Neighbours take the data anyway, and pass it on over their own links if those are less busy. */
+static mp_status leave_through_neighbours(mp_builder *b, mp_delivery *abroad, int64_t *sent,
+                                          mp_indices *sites)
 {
     mp_delivery *home = most_neighbours(b, abroad);
-    if (!home || only_site(b, home).count <= b->tables.sets.at[abroad->senders].count)
+    if (!home)
         return MP_OK;
+    mp_set holders = mp_builder_members(b, abroad->senders), neighbours = only_site(b, home);
+    int64_t bytes = mp_bundle_bytes(&b->tables.bundles.at[abroad->bundle]);
+    MP_TRY(mp_builder_spend(b, holders.count + neighbours.count));
+    if (busiest_of(sent, neighbours) + bytes / neighbours.count >= busiest_of(sent, holders))
+        return MP_OK;
+    share_among(sent, holders, -bytes);
+    share_among(sent, neighbours, bytes);
     mp_set others = b->audiences.at[abroad->audience].sites;
     sites->count = 0;
     MP_PUSH(b->arena, *sites, b->err, b->audiences.at[home->audience].sites.at[0]);
@@ -251,16 +274,16 @@ static mp_status count_deliveries(mp_builder *b)
 mp_status mp_shape_deliveries(mp_builder *b)
 {
     demand asked;
-    bool *crowded[PLACES];
+    pressure on[PLACES];
     mp_indices sites = {0};
     MP_TRY(add_up_demand(b, &asked));
     for (int place = 0; place < PLACES; place++)
-        MP_TRY(find_crowded(b, &asked, place, &crowded[place]));
+        MP_TRY(find_pressure(b, &asked, place, &on[place]));
     mp_delivery *listed = b->deliveries.at;
     int32_t count = b->deliveries.count;
     for (int32_t i = 0; i < count; i++)
-        if (!is_at_home(b, &listed[i]) && crowded[ABROAD][listed[i].senders])
-            MP_TRY(leave_through_neighbours(b, &listed[i], &sites));
+        if (!is_at_home(b, &listed[i]) && on[ABROAD].crowded[listed[i].senders])
+            MP_TRY(leave_through_neighbours(b, &listed[i], on[ABROAD].sent, &sites));
 
     memset(&b->deliveries, 0, sizeof b->deliveries);
     MP_RESERVE(b->arena, b->deliveries, count, b->err);
@@ -269,7 +292,7 @@ mp_status mp_shape_deliveries(mp_builder *b)
         if (d.audience < 0)
             continue;
         if (is_at_home(b, &d) && b->audiences.at[d.audience].sites.count == 1 &&
-            !crowded[AT_HOME][d.senders])
+            !on[AT_HOME].crowded[d.senders])
             MP_TRY(serve_directly(b, d));
         else
             MP_PUSH(b->arena, b->deliveries, b->err, d);

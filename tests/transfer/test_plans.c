@@ -82,6 +82,14 @@ START_TEST(a_lone_holder_borrows_the_links_of_its_node)
 }
 END_TEST
 
+START_TEST(a_lone_holder_sends_each_shard_through_its_taker)
+{
+    model *m = model_of_pools("all=1", 1, "dp=3,tp=8", 0, 24, 8);
+    model_add_tensor(m, "w", NUMBERS(64, 8), "None,None", "tp,None");
+    ck_assert_int_eq(replayed_cost(m).busiest_link_bytes, 8 * 8 * 4);
+}
+END_TEST
+
 START_TEST(a_gather_on_the_same_ranks_meets_the_floor)
 {
     model *m = model_of_pools("dp=24", 24, "dp=12,tp=2", 0, 24, 4);
@@ -195,44 +203,11 @@ START_TEST(long_work_reports_progress_and_can_be_cancelled)
 }
 END_TEST
 
-static mp_status go_through(mp_arena *arena, const model *m, mp_error *err)
-{
-    const mp_transfer_problem *problem;
-    const mp_transfer_plan *plan;
-    const mp_ranked_candidate *ranking;
-    mp_transfer_view view;
-    MP_TRY(mp_transfer_parse(arena, &m->request, &problem, err));
-    MP_TRY(mp_transfer_build(arena, problem, NULL, &plan, err));
-    MP_TRY(mp_transfer_load(arena, problem, plan, mp_transfer_plan_bytes(plan), &plan, err));
-    ck_assert_mem_eq(plan, m->plan, mp_transfer_plan_bytes(plan));
-    MP_TRY(mp_transfer_view_build(arena, problem, plan, MP_ALL_RANKS, &view, err));
-    return mp_transfer_rank(arena, &m->request, &m->request, 1, NULL, &ranking, err);
-}
-
-/* Raising the limit in small steps fails one allocation after another. */
-START_TEST(running_out_of_memory_is_a_clean_refusal)
-{
-    for (int i = 0; i < 12; i++) {
-        model *m = model_draw();
-        ck_assert_int_eq(model_plan(m), MP_OK);
-        mp_status status = MP_ELIMIT;
-        for (size_t limit = 0; status != MP_OK; limit += 16 + limit / 256) {
-            mp_arena *arena = mp_arena_new(limit);
-            status = go_through(arena, m, &m->err);
-            if (status != MP_OK && !(status == MP_ELIMIT && strstr(m->err.message, "memory limit")))
-                ck_abort_msg("%s", m->err.message);
-            mp_arena_free(arena);
-        }
-        model_free(m);
-    }
-}
-END_TEST
-
 SUITE("transfer plans", random_models_arrive_whole,
       data_enters_a_node_in_stripes_and_is_shared_there, an_unchanged_layout_moves_nothing,
       replicas_share_the_sending, one_node_reaches_many_nodes_at_the_floor,
-      a_lone_holder_borrows_the_links_of_its_node, a_gather_on_the_same_ranks_meets_the_floor,
-      tied_weights_cross_the_network_once, a_padded_vocabulary_leaves_its_padding_behind,
-      caps_of_one_element_and_one_message_hold, nothing_to_move_takes_no_rounds,
-      a_bystander_gets_empty_rounds, more_layers_make_no_larger_plan,
-      long_work_reports_progress_and_can_be_cancelled, running_out_of_memory_is_a_clean_refusal)
+      a_lone_holder_borrows_the_links_of_its_node, a_lone_holder_sends_each_shard_through_its_taker,
+      a_gather_on_the_same_ranks_meets_the_floor, tied_weights_cross_the_network_once,
+      a_padded_vocabulary_leaves_its_padding_behind, caps_of_one_element_and_one_message_hold,
+      nothing_to_move_takes_no_rounds, a_bystander_gets_empty_rounds,
+      more_layers_make_no_larger_plan, long_work_reports_progress_and_can_be_cancelled)

@@ -195,6 +195,28 @@ START_TEST(limits_are_refused)
 }
 END_TEST
 
+START_TEST(too_much_work_is_refused)
+{
+    m = model_of_pools("dp=4096", 4096, "tp=4096", 0, 4096, 8);
+    model_add_tensor(m, "w", NUMBERS(4096, 4096), "dp,None", "None,tp");
+    size_t bytes = mp_arena_bytes(m->arena);
+    model_expect_refusal(m, MP_ELIMIT, "planning takes more than the limit");
+    ck_assert_uint_lt(mp_arena_bytes(m->arena), bytes + (2 << 20));
+
+    enum { EDGE = 520 };
+    restart();
+    mp_raw_piece *grid = model_alloc(m, EDGE * EDGE, sizeof *grid);
+    int64_t *places = model_alloc(m, EDGE * EDGE, 2 * sizeof *places), one[] = {1, 1};
+    for (int i = 0; i < EDGE * EDGE; i++, places += 2) {
+        places[0] = i / EDGE;
+        places[1] = i % EDGE;
+        grid[i] = (mp_raw_piece){.size = {2, one}, .local_offset = {2, places}};
+    }
+    w->to = (mp_transfer_side){.piece_count = EDGE * EDGE, .pieces = grid};
+    refused(MP_ELIMIT, "checking for overlaps takes more than the limit");
+}
+END_TEST
+
 START_TEST(a_huge_answer_points_to_single_ranks)
 {
     m = model_of_pools("dp=64", 64, "dp=2048", 64, 2048, 8);
@@ -267,5 +289,5 @@ END_TEST
 SUITE("transfer requests", bad_meshes_and_settings_are_named, bad_tensors_are_named,
       bad_pieces_are_named, missing_coverage_names_the_tensor_and_the_box,
       cuts_must_keep_blocks_whole, ties_must_make_sense, targets_may_share_a_buffer_but_not_a_place,
-      limits_are_refused, a_huge_answer_points_to_single_ranks,
+      limits_are_refused, too_much_work_is_refused, a_huge_answer_points_to_single_ranks,
       names_and_spellings_are_not_in_the_key, all_else_is_in_the_key)
