@@ -143,7 +143,7 @@ void *mp_arena_copy(mp_arena *arena, const void *items, size_t count, size_t ite
     return copy && count ? memcpy(copy, items, count * item_bytes) : copy;
 }
 
-mp_status mp_arena_fail(const mp_arena *arena, mp_error *err)
+mp_status mp_arena_describe_failure(const mp_arena *arena, mp_error *err)
 {
     if (arena->out_of_memory)
         return mp_fail(err, MP_ENOMEM, "out of memory");

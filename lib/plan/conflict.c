@@ -179,7 +179,7 @@ static void try_meetings(conflict *c, int dim, int32_t spare, int32_t moved_firs
         (c->trials++ > MOST_TRIALS ||
          extra_cost(c->volume / c->ranks, moved_first, moved_second) >= c->best_extra))
         return;
-    if (dim == c->ndim) {
+    if (dim >= c->ndim) {
         counts meeting = c->trial;
         int32_t tiles = shrink_tile(c, &meeting);
         int64_t extra = extra_cost(c->volume / tiles, moved_first, moved_second);

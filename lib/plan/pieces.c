@@ -37,6 +37,7 @@ mp_status mp_cuts_build(mp_arena *arena, mp_digits group, mp_digits held, mp_dig
     return MP_OK;
 }
 
+/* The shape in which every piece is one box. */
 typedef struct box_frame {
     size_t ndim;
     int64_t shape[MOST_BOX_DIMS];
@@ -45,52 +46,55 @@ typedef struct box_frame {
     int64_t unit[MP_MAX_DIGITS]; /* how far each digit moves a box; 0 if it does not divide */
 } box_frame;
 
-/* Opens a new box dimension wherever blocks come before a digit. */
-static void frame_dimension(mp_digits on_dim, int64_t extent, const mp_digit *local, box_frame *f)
+/* The outermost digit on `dim` that starts at or after `from`, or -1. */
+static int next_digit(mp_digits local, int dim, int64_t from)
 {
-    bool even = extent % mp_digits_pieces(on_dim) == 0;
-    int64_t opened_at = 1, end = 1, shards = 1;
-    size_t first = f->ndim;
-    int64_t closed_at[MP_MAX_DIGITS + 1];
-    for (const mp_digit *digit = on_dim.at; digit < on_dim.at + on_dim.count; digit++) {
-        if (digit->outer != end) {
-            f->shape[f->ndim] = digit->outer / opened_at;
-            f->size[f->ndim] = f->shape[f->ndim] / shards;
-            closed_at[f->ndim++ - first] = opened_at = digit->outer;
-            shards = 1;
-        }
-        f->dim_of[digit->stride] = f->ndim;
-        shards *= digit->size;
-        end = mp_digit_end(digit);
-    }
-    f->shape[f->ndim] = extent / opened_at;
-    f->size[f->ndim] = even ? f->shape[f->ndim] / shards : f->shape[f->ndim];
-    closed_at[f->ndim++ - first] = extent;
-    for (const mp_digit *digit = on_dim.at; digit < on_dim.at + on_dim.count; digit++)
-        f->unit[digit->stride] =
-            even ? closed_at[f->dim_of[digit->stride] - first] / mp_digit_end(&local[digit->stride])
-                 : 0;
+    int found = -1;
+    for (int i = 0; i < local.count; i++)
+        if (local.at[i].dim == dim && local.at[i].outer >= from &&
+            (found < 0 || local.at[i].outer < local.at[found].outer))
+            found = i;
+    return found;
 }
 
-static void frame_buffer(const mp_digit *local, int count, const int64_t *shape, int ndim,
-                         box_frame *f)
+/* Adds the box dimension of `extent` that follows `opened_at` pieces and that the masked digits
+ * cut. */
+static void add_box_dim(box_frame *f, mp_digits local, uint32_t digits, int64_t opened_at,
+                        int64_t extent)
 {
-    mp_digit_list sorted;
-    sorted.count = 0;
-    for (int i = 0; i < count; i++) {
-        mp_digit numbered = local[i];
-        numbered.stride = i; /* so that it is known again once sorted */
-        mp_digits_place(&sorted, numbered);
+    int64_t shards = 1;
+    for (uint32_t rest = digits; rest; rest &= rest - 1)
+        shards *= local.at[__builtin_ctz(rest)].size;
+    bool even = extent % shards == 0;
+    for (; digits; digits &= digits - 1) {
+        int i = __builtin_ctz(digits);
+        f->dim_of[i] = f->ndim;
+        f->unit[i] = even ? extent * opened_at / mp_digit_end(&local.at[i]) : 0;
     }
+    f->shape[f->ndim] = extent;
+    f->size[f->ndim++] = even ? extent / shards : extent;
+}
+
+/* Opens a new box dimension wherever blocks come before a digit. */
+static void frame_buffer(mp_digits local, const int64_t *shape, int ndim, box_frame *f)
+{
     f->ndim = 0;
+    for (int i = 0; i < local.count; i++) {
+        f->dim_of[i] = 0;
+        f->unit[i] = 0;
+    }
     for (int dim = 0; dim < ndim; dim++) {
-        mp_digits on_dim = mp_digits_on_dim(mp_digits_of(&sorted), dim);
-        if (on_dim.count) {
-            frame_dimension(on_dim, shape[dim], local, f);
-        } else {
-            f->shape[f->ndim] = f->size[f->ndim] = shape[dim];
-            f->ndim++;
+        int64_t opened_at = 1, end = 1;
+        uint32_t digits = 0;
+        for (int i; (i = next_digit(local, dim, end)) >= 0; end = mp_digit_end(&local.at[i])) {
+            if (local.at[i].outer != end) {
+                add_box_dim(f, local, digits, opened_at, local.at[i].outer / opened_at);
+                opened_at = local.at[i].outer;
+                digits = 0;
+            }
+            digits |= 1U << i;
         }
+        add_box_dim(f, local, digits, opened_at, shape[dim] / opened_at);
     }
 }
 
@@ -125,7 +129,7 @@ mp_status mp_pieces_build(mp_arena *arena, mp_digits group, mp_digits held, mp_d
     mp_digit local[MP_MAX_DIGITS];
     box_frame f;
     place_locally(group, held, placed, local);
-    frame_buffer(local, group.count, shape, ndim, &f);
+    frame_buffer((mp_digits){local, group.count}, shape, ndim, &f);
 
     int32_t members = mp_digits_volume(group);
     size_t count = only < 0 ? (size_t)members : 1, rows = 1;

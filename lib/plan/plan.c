@@ -22,8 +22,8 @@ static void store_leg(const mp_leg *leg, char *at)
 
 mp_status mp_plan_store(mp_planner *planner, const mp_route *route, mp_plan **out, mp_error *err)
 {
-    size_t bytes = sizeof(mp_plan);
-    for (const mp_route *r = route; r; r = r->earlier)
+    size_t bytes = sizeof(mp_plan) + leg_bytes(&route->leg);
+    for (const mp_route *r = route->earlier; r; r = r->earlier)
         bytes += leg_bytes(&r->leg);
     mp_plan *plan = mp_planner_alloc(planner, 1, bytes);
     if (!plan)

@@ -59,19 +59,21 @@ typedef struct mp_planner {
     bool out_of_memory, too_many_blocks;
 } mp_planner;
 
-/* planner.c */
+/* setup.c */
 
 mp_status mp_planner_init(mp_planner *planner, mp_arena *arena, const mp_problem *problem,
                           mp_error *err);
+/* On failure, notes it for mp_planner_run to report; every later call then fails too. */
+void *mp_planner_alloc(mp_planner *planner, size_t count, size_t item_bytes);
+/* Each position's index under the radix; NULL when memory is out. */
+int32_t *mp_planner_indices(mp_planner *planner, const mp_radix *radix, const mp_mesh *mesh);
+
+/* planner.c */
+
 mp_status mp_planner_run(mp_planner *planner, const mp_route **out, mp_error *err);
 /* Offers the closed forms and the exchange from a route with nothing left to reduce. Returns
  * whether one of them has the least traffic that is possible from there. */
 bool mp_planner_finish(mp_planner *planner, const mp_route *route);
-/* On failure, notes it for mp_planner_run to report. */
-void *mp_planner_alloc(mp_planner *planner, size_t count, size_t item_bytes);
-
-/* Each position's index under the radix; NULL when memory is out. */
-int32_t *mp_planner_indices(mp_planner *planner, const mp_radix *radix, const mp_mesh *mesh);
 
 /* route.c */
 

@@ -7,8 +7,15 @@
 
 #include "plan/planner.h"
 
+enum {
+    MP_ON_PILE = MP_MAX_AXES, /* plus the pile: first on it */
+    MP_IDLE = MP_ON_PILE + MP_MAX_DIMS,
+    MP_PENDING,
+    MP_KEEPS_BLOCKS = 0x40, /* a flag: the axis has not moved, and follows the source's blocks */
+};
+
 typedef union mp_state {
-    uint8_t rests_on[MP_MAX_AXES]; /* another axis, or one of the places in search_space.c */
+    uint8_t rests_on[MP_MAX_AXES]; /* another axis, or one of those places */
     uint64_t word[2];
 } mp_state;
 
@@ -70,5 +77,17 @@ void mp_space_settle(mp_space *space, mp_move *move);
 /* What mp_route_extend takes for the move between two states. */
 void mp_space_digits(const mp_space *space, mp_step_op op, mp_state from, mp_state to,
                      mp_digit_list *out);
+
+/* For the space's own files. */
+
+/* Puts `axis` on a pile. It follows the target's blocks if this is its target place. */
+void mp_space_stack(const mp_space *space, int pile, const mp_level *below, int axis,
+                    bool keeps_blocks, mp_level *out);
+/* Makes `state` the one being left. */
+void mp_space_enter(mp_space *space, mp_state state);
+/* Fills in the move's tile and its bounds on the rest of the way, from the piles in `space->top`.
+ */
+void mp_space_look_ahead(const mp_space *space, uint32_t pending, mp_move *move);
+void mp_space_price(const mp_space *space, mp_move *move, int64_t load);
 
 #endif

@@ -31,7 +31,13 @@ void *mp_arena_zeroed(mp_arena *arena, size_t count, size_t item_bytes);
 void *mp_arena_copy(mp_arena *arena, const void *items, size_t count, size_t item_bytes);
 
 /* Describes the last failed allocation: MP_ELIMIT at the cap, or else MP_ENOMEM. */
-mp_status mp_arena_fail(const mp_arena *arena, mp_error *err);
+mp_status mp_arena_describe_failure(const mp_arena *arena, mp_error *err);
+
+/* The same, in a form from which analysers see that it is a failure. */
+static inline mp_status mp_arena_fail(const mp_arena *arena, mp_error *err)
+{
+    return mp_arena_describe_failure(arena, err) == MP_ELIMIT ? MP_ELIMIT : MP_ENOMEM;
+}
 
 /* Bytes taken from the system. */
 size_t mp_arena_bytes(const mp_arena *arena);
@@ -40,7 +46,7 @@ size_t mp_arena_bytes(const mp_arena *arena);
 #define MP_ALLOC(arena, pointer, count, err)                                          \
     do {                                                                              \
         if (!((pointer) = mp_arena_alloc(arena, (size_t)(count), sizeof *(pointer)))) \
-            return mp_arena_fail(arena, err) == MP_ELIMIT ? MP_ELIMIT : MP_ENOMEM;    \
+            return mp_arena_fail(arena, err);                                         \
     } while (0)
 
 MP_END_DECLS

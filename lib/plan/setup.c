@@ -1,0 +1,162 @@
+/* Reads a problem into the planner's terms. */
+#include "plan/planner.h"
+
+#include <string.h>
+
+void *mp_planner_alloc(mp_planner *planner, size_t count, size_t item_bytes)
+{
+    void *items = planner->out_of_memory ? NULL : mp_arena_alloc(planner->arena, count, item_bytes);
+    planner->out_of_memory = !items;
+    return items;
+}
+
+int32_t *mp_planner_indices(mp_planner *planner, const mp_radix *radix, const mp_mesh *mesh)
+{
+    int32_t *indices = mp_planner_alloc(planner, (size_t)mesh->rank_count, sizeof *indices);
+    if (indices)
+        mp_radix_indices(radix, mesh->rank_count, indices);
+    return indices;
+}
+
+static mp_status read_arrangement(mp_planner *planner, const char *field,
+                                  const mp_placement *placement, mp_digits *out, mp_error *err)
+{
+    mp_digit_list list;
+    if (!mp_digits_from_layout(placement, &planner->problem->shape, &list))
+        return mp_fail(err, MP_ELIMIT,
+                       "%s: the blocks are above the limit of 2^62 pieces on a dimension, or of %d "
+                       "adjacent counts that do not divide",
+                       field, MP_MAX_PLACED - MP_MAX_DIGITS);
+    out->count = list.count;
+    out->at = mp_arena_copy(planner->arena, list.at, (size_t)list.count, sizeof *list.at);
+    return out->at ? MP_OK : mp_arena_fail(planner->arena, err);
+}
+
+/* A plan for the least extent that both layouts divide holds for its every multiple, 0 included. */
+static mp_status stand_in_extents(mp_planner *planner, mp_digits source, mp_error *err)
+{
+    int64_t volume = 1;
+    planner->shape = planner->problem->shape;
+    for (int dim = 0; dim < planner->shape.ndim; dim++) {
+        int64_t *extent = &planner->shape.extent[dim];
+        if (*extent <= 0) {
+            planner->stand_in_dims |= 1U << dim;
+            planner->may_exchange &= *extent != MP_UNKNOWN;
+            *extent = mp_lcm(mp_digits_pieces(mp_digits_on_dim(source, dim)),
+                             mp_digits_pieces(mp_digits_on_dim(planner->target, dim)));
+        }
+        volume = mp_saturating_mul(volume, *extent);
+    }
+    if (volume > MP_MAX_TENSOR_BYTES)
+        return mp_fail(
+            err, MP_ELIMIT,
+            "shape: the least tensor that both layouts divide is above the limit of 2^62 "
+            "bytes");
+    return MP_OK;
+}
+
+static void classify_axes(mp_planner *planner)
+{
+    const mp_problem *problem = planner->problem;
+    for (int axis = 0; axis < planner->mesh->axis_count; axis++) {
+        planner->free_axes |= (uint32_t)(planner->mesh->size[axis] > 1) << axis;
+        planner->pending_axes |= (uint32_t)(problem->src.layout.pending[axis] != 0) << axis;
+    }
+    for (int axis = 0; planner->pending_axes && axis < problem->dst.mesh.axis_count; axis++)
+        if (problem->dst.layout.pending[axis])
+            planner->free_axes &= ~(1U << mp_problem_kept_axis(problem, axis));
+    planner->pending_axes &= planner->free_axes;
+}
+
+static void freeze_blocked_dims(mp_planner *planner, uint32_t source_uneven, uint32_t target_uneven)
+{
+    for (int dim = 0; dim < planner->shape.ndim; dim++) {
+        mp_digits from = mp_digits_on_dim(planner->start->leg.after, dim);
+        mp_digits to = mp_digits_on_dim(planner->target, dim);
+        if ((mp_digits_blocked(from) && (planner->classic || source_uneven >> dim & 1)) ||
+            (mp_digits_blocked(to) && (planner->classic || target_uneven >> dim & 1))) {
+            planner->frozen_dims |= 1U << dim;
+            planner->needs_exchange |= !mp_digits_equal(from, to);
+        }
+    }
+}
+
+static void survey_nodes(mp_planner *planner)
+{
+    const mp_topology *topology = &planner->problem->options.topology;
+    const mp_mesh *from = planner->mesh, *to = &planner->problem->dst.mesh;
+    planner->one_node = mp_find_local_sizes(topology, from, planner->local_size);
+    if (planner->one_mesh)
+        memcpy(planner->target_local_size, planner->local_size, sizeof planner->local_size);
+    else
+        planner->one_node &= mp_find_local_sizes(topology, to, planner->target_local_size) &&
+                             mp_topology_node(topology, mp_mesh_rank(from, 0)) ==
+                                 mp_topology_node(topology, mp_mesh_rank(to, 0));
+}
+
+mp_status mp_planner_init(mp_planner *planner, mp_arena *arena, const mp_problem *problem,
+                          mp_error *err)
+{
+    *planner = (mp_planner){
+        .arena = arena,
+        .problem = problem,
+        .mesh = &problem->src.mesh,
+        .one_mesh = mp_problem_on_one_mesh(problem),
+        .classic = problem->options.steps == MP_PROFILE_CLASSIC,
+        .timed = mp_topology_given(&problem->options.topology),
+        .may_exchange = problem->options.steps == MP_PROFILE_ANY,
+        .floor = -1,
+    };
+    mp_route *start;
+    MP_ALLOC(arena, start, 1, err);
+    *start = (mp_route){0};
+    planner->start = start;
+    MP_TRY(read_arrangement(planner, "from", &problem->src, &start->leg.after, err));
+    MP_TRY(read_arrangement(planner, "to", &problem->dst, &planner->target, err));
+    MP_TRY(stand_in_extents(planner, start->leg.after, err));
+    classify_axes(planner);
+
+    uint32_t target_uneven;
+    start->tile = mp_digits_largest_tile(start->leg.after, &planner->shape, &start->uneven_dims);
+    planner->target_tile = mp_digits_largest_tile(planner->target, &planner->shape, &target_uneven);
+    planner->even = !start->uneven_dims && !target_uneven;
+    start->score.peak = mp_max(start->tile, planner->target_tile);
+    planner->peak_limit = planner->even ? start->score.peak : INT64_MAX;
+    planner->needs_exchange = !planner->one_mesh;
+    if (planner->classic || !planner->even)
+        freeze_blocked_dims(planner, start->uneven_dims, target_uneven);
+    if (planner->timed)
+        survey_nodes(planner);
+    return MP_OK;
+}
+
+static bool has_blocks(const mp_layout *layout)
+{
+    for (int dim = 0; dim < layout->ndim; dim++)
+        for (int i = 0; i < layout->dim[dim].count; i++)
+            if (layout->dim[dim].factor[i] < 0)
+                return true;
+    return false;
+}
+
+bool mp_plan_is_quick(const mp_problem *problem)
+{
+    const mp_placement *src = &problem->src, *dst = &problem->dst;
+    const mp_plan_options *options = &problem->options;
+    if (has_blocks(&src->layout) || has_blocks(&dst->layout))
+        return false;
+    if (src->mesh.axis_count <= 2 && src->mesh.rank_count <= 64 && dst->mesh.rank_count <= 64)
+        return true;
+    for (int dim = 0; dim < problem->shape.ndim; dim++) {
+        int64_t extent = problem->shape.extent[dim];
+        if (extent == MP_UNKNOWN || !mp_sharding_even(&src->layout.dim[dim], &src->mesh, extent) ||
+            !mp_sharding_even(&dst->layout.dim[dim], &dst->mesh, extent))
+            return false;
+    }
+    for (int axis = 0; axis < src->mesh.axis_count; axis++)
+        if (src->layout.pending[axis] != dst->layout.pending[axis])
+            return false;
+    return options->steps == MP_PROFILE_ANY && !options->no_all_to_all &&
+           !(options->sorted_groups && src->mesh.ranks) && !mp_topology_given(&options->topology) &&
+           mp_problem_on_one_mesh(problem);
+}
