@@ -138,7 +138,7 @@ END_TEST
 START_TEST(bad_layouts_name_the_field_and_the_cause)
 {
     static const spelling rows[] = {
-        {MESH, "8", NULL, "from: missing"},
+        {MESH, "8", NULL, "from: the layout has 0 dimensions"},
         {MESH, "8", "ep", "from: unknown axis \"ep\"; the mesh is " MESH},
         {MESH, "8,8", "dp,dp", "from: axis \"dp\" is repeated"},
         {MESH, "8", "dp;dp:sum", "from: axis \"dp\" is repeated"},
