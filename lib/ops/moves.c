@@ -79,15 +79,18 @@ static void find_places(const mp_mesh *mesh, const mp_layout *layout, place *pla
     }
 }
 
-int mp_move_changes(const mp_mesh *mesh, mp_move move)
+/* The axes that change their place, and among them those that cut the source. */
+static int count_changes(const mp_mesh *mesh, mp_move move, int *leaving)
 {
     place from[MP_MAX_AXES], to[MP_MAX_AXES];
     find_places(mesh, move.from, from);
     find_places(mesh, move.to, to);
-    int changes = 0;
-    for (int axis = 0; axis < mesh->axis_count; axis++)
-        changes += from[axis].dim != to[axis].dim || from[axis].outer != to[axis].outer ||
-                   move.from->pending[axis] != move.to->pending[axis];
+    int changes = *leaving = 0;
+    for (int axis = 0; axis < mesh->axis_count; axis++) {
+        bool moves = from[axis].dim != to[axis].dim || from[axis].outer != to[axis].outer;
+        changes += moves || move.from->pending[axis] != move.to->pending[axis];
+        *leaving += moves && from[axis].dim >= 0;
+    }
     return changes;
 }
 
@@ -106,10 +109,13 @@ mp_guess mp_move_guess(mp_arena *arena, mp_move move, mp_problem *problem)
 {
     const mp_mesh *mesh = &problem->src.mesh;
     const mp_shape *shape = &move.slot->shape;
-    mp_guess guess = {.even = true};
-    int64_t real = 1, rounded = 1;
+    int leaving;
+    mp_guess guess = {.changes = count_changes(mesh, move, &leaving), .even = true};
+    int64_t real = 1, rounded = 1, shards = 1;
     for (int dim = 0; dim < shape->ndim; dim++) {
         int64_t extent = shape->extent[dim], least = least_extent(mesh, move, dim);
+        shards *= mp_sharding_shards(&move.to->dim[dim], mesh);
+        problem->shape.extent[dim] = extent == MP_UNKNOWN ? least : extent;
         if (extent <= 0 || extent % least == 0)
             continue;
         int64_t pieces = mp_sharding_pieces(mesh, &move.to->dim[dim]);
@@ -119,6 +125,13 @@ mp_guess mp_move_guess(mp_arena *arena, mp_move move, mp_problem *problem)
         rounded = mp_saturating_mul(rounded, problem->shape.extent[dim] / pieces);
     }
     guess.traffic = mp_plan_least_traffic(arena, problem);
+    guess.sure = guess.even;
+    /* It is loose too where blocks conflict; as with other conflicts, guess a whole tile. */
+    int64_t tile = mp_extent_product(problem->shape.extent, shape->ndim) / shards;
+    if (leaving && guess.traffic < tile / 2) {
+        guess.traffic = tile;
+        guess.sure = false;
+    }
     problem->shape = *shape;
     if (!guess.even)
         guess.traffic = mp_saturate((mp_wide)guess.traffic * (mp_wide)real / (mp_wide)rounded);
@@ -128,14 +141,17 @@ mp_guess mp_move_guess(mp_arena *arena, mp_move move, mp_problem *problem)
 /* With blocks or uneven tiles, the planner weighs an exchange rank by rank and block by block. */
 int64_t mp_move_effort(const mp_problem *problem, bool even)
 {
-    enum { SEARCH_ON_MANY_AXES = 8, TILES_FOR_EACH_UNIT = 64 };
+    enum { AXES_OF_A_QUICK_SEARCH = 3, TILES_FOR_EACH_UNIT = 64 };
     const mp_mesh *mesh = &problem->src.mesh;
     if (mp_plan_is_quick(problem))
         return 1;
     int64_t blocks = mp_max(count_blocks(mesh, &problem->src.layout),
                             count_blocks(mesh, &problem->dst.layout));
     int64_t tiles = even && blocks == 1 ? 0 : mp_saturating_mul(blocks, mesh->rank_count);
-    return (mesh->axis_count > 3 ? SEARCH_ON_MANY_AXES : 1) + tiles / TILES_FOR_EACH_UNIT;
+    /* A search grows manyfold with each axis, and more so when it also minds time. */
+    int growth = mp_topology_given(&problem->options.topology) ? 4 : 2;
+    int doublings = growth * (int)mp_min(mp_max(mesh->axis_count - AXES_OF_A_QUICK_SEARCH, 0), 2);
+    return (INT64_C(1) << doublings) + tiles / TILES_FOR_EACH_UNIT;
 }
 
 void mp_cost_accumulate(mp_cost *total, const mp_cost *cost, int item_bytes)

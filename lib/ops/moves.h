@@ -14,16 +14,15 @@ bool mp_move_needed(const mp_mesh *mesh, mp_move move);
 /* How many reductions are pending in the target but not in the source; no plan makes those. */
 int mp_move_gains(const mp_mesh *mesh, mp_move move);
 
-/* How many axes change their place. */
-int mp_move_changes(const mp_mesh *mesh, mp_move move);
-
 /* A problem is begun once, and then set to one move after another; none may gain a reduction. */
 void mp_move_problem_init(const mp_op_context *context, mp_problem *problem);
 void mp_move_problem_set(mp_move move, mp_problem *problem);
 
 typedef struct mp_guess {
-    int64_t traffic; /* in elements; if `even`, no plan has less */
+    int64_t traffic; /* in elements */
+    int changes;     /* axes that change their place */
     bool even;
+    bool sure; /* no plan has less traffic */
 } mp_guess;
 
 /* `problem` must be set to the move. */

@@ -46,7 +46,6 @@ static mp_status ask_planner(mp_rater *rater, bool even, mp_cost *out)
     *out = (mp_cost){.traffic = -1};
     if (effort > rater->effort_left)
         return MP_OK;
-    rater->effort_left -= effort;
     /* Want of memory ends the search: passing over a choice would make answers differ. */
     mp_error refusal;
     mp_status status = mp_plan_estimate(context->arena, &rater->problem, out, &refusal);
@@ -54,6 +53,10 @@ static mp_status ask_planner(mp_rater *rater, bool even, mp_cost *out)
         return mp_fail(context->err, status, "%s", refusal.message);
     if (status == MP_EPRECOND)
         rater->refusal = refusal;
+    /* Only sorted_groups makes the planner search before it refuses. */
+    if (status == MP_EPRECOND && !context->options.sorted_groups)
+        return MP_OK;
+    rater->effort_left -= effort;
     if (rater->known_count < rater->known_limit)
         rater->known[rater->known_count++] = (known_cost){digest, *out};
     return MP_OK;
@@ -79,8 +82,8 @@ static mp_status rate_move(mp_rater *rater, mp_move move, bool guess, mp_rating 
         mp_move_comparable(mesh, move, mp_saturating_mul(cost.traffic, move.slot->dtype->bytes));
     out->of[MP_RATE_ROUNDS] = cost.rounds;
     out->of[MP_RATE_IRREGULAR] = !guessed.even + mp_layout_blocked(move.to);
-    out->of[MP_RATE_CHANGES] = mp_move_changes(mesh, move);
-    out->uneven = !guessed.even;
+    out->of[MP_RATE_CHANGES] = guessed.changes;
+    out->unsure = !guessed.sure;
     return MP_OK;
 }
 
@@ -104,7 +107,7 @@ static void add_rating(mp_rating *total, const mp_rating *more)
 {
     for (int i = 0; i < MP_RATE_COUNT; i++)
         total->of[i] = mp_saturating_add(total->of[i], more->of[i]);
-    total->uneven |= more->uneven;
+    total->unsure |= more->unsure;
 }
 
 static mp_status rate_inputs(mp_rater *rater, const mp_choice *choice, bool guess, mp_rating *total)

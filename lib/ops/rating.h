@@ -19,7 +19,7 @@ enum {
 
 typedef struct mp_rating {
     int64_t of[MP_RATE_COUNT];
-    bool uneven; /* a guess that may be too high */
+    bool unsure; /* a guess that may be too high */
 } mp_rating;
 
 bool mp_rating_below(const mp_rating *a, const mp_rating *b);

@@ -97,8 +97,7 @@ static void visit(void *context, const mp_candidate *candidate)
 static bool could_win(const search *s, const entry *next)
 {
     mp_rating hope = next->guess;
-    /* The busiest rank of an uneven move may have much less to do than the guess. */
-    if (hope.uneven)
+    if (hope.unsure)
         hope.of[MP_RATE_BYTES] /= 2;
     return hope.of[MP_RATE_FAULTS] == 0 && mp_rating_below(&hope, &s->best);
 }
