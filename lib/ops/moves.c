@@ -124,7 +124,11 @@ mp_guess mp_move_guess(mp_arena *arena, mp_move move, mp_problem *problem)
         real *= mp_ceil_div(extent, pieces);
         rounded = mp_saturating_mul(rounded, problem->shape.extent[dim] / pieces);
     }
+    /* The floor is the same without the topology, and far quicker. */
+    mp_topology topology = problem->options.topology;
+    problem->options.topology = (mp_topology){0};
     guess.traffic = mp_plan_least_traffic(arena, problem);
+    problem->options.topology = topology;
     guess.sure = guess.even;
     /* It is loose too where blocks conflict; as with other conflicts, guess a whole tile. */
     int64_t tile = mp_extent_product(problem->shape.extent, shape->ndim) / shards;
@@ -145,11 +149,11 @@ int64_t mp_move_effort(const mp_problem *problem, bool even)
     const mp_mesh *mesh = &problem->src.mesh;
     if (mp_plan_is_quick(problem))
         return 1;
-    int64_t blocks = mp_max(count_blocks(mesh, &problem->src.layout),
-                            count_blocks(mesh, &problem->dst.layout));
+    int64_t blocks =
+        mp_max(count_blocks(mesh, &problem->src.layout), count_blocks(mesh, &problem->dst.layout));
     int64_t tiles = even && blocks == 1 ? 0 : mp_saturating_mul(blocks, mesh->rank_count);
     /* A search grows manyfold with each axis, and more so when it also minds time. */
-    int growth = mp_topology_given(&problem->options.topology) ? 4 : 2;
+    int growth = mp_topology_given(&problem->options.topology) ? 3 : 2;
     int doublings = growth * (int)mp_min(mp_max(mesh->axis_count - AXES_OF_A_QUICK_SEARCH, 0), 2);
     return (INT64_C(1) << doublings) + tiles / TILES_FOR_EACH_UNIT;
 }

@@ -207,7 +207,8 @@ static bool regroup_known(const mp_mesh *mesh, mp_run from, const mp_sharding *g
     cuts.idle_axes = 0;
     int64_t volume = mp_extent_product(from.extent, from.count);
     clear(out, to.count);
-    return volume > 0 && volume <= MP_MAX_TENSOR_BYTES && volume == mp_extent_product(to.extent, to.count) &&
+    return volume > 0 && volume <= MP_MAX_TENSOR_BYTES &&
+           volume == mp_extent_product(to.extent, to.count) &&
            list_cuts(mesh, from, given, volume, &cuts) && spell_cuts(&cuts, to, volume, out) &&
            (!cuts.idle_axes || place_idle_axes(mesh, cuts.idle_axes, to, out));
 }

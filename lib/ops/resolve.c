@@ -14,7 +14,7 @@ enum {
     LEAST_CANDIDATES = 2048,
     EXPANSIONS = 32,          /* neighbourhoods that fit in the budget of a large mesh */
     TENSOR_GUESSES = 1 << 18, /* candidates x tensors, which bounds calls with many tensors */
-    PLANNER_EFFORT = 384, /* as mp_move_effort counts */
+    PLANNER_EFFORT = 384,     /* as mp_move_effort counts */
     ASSURED_GUESSES = 2,
     ASSURED_EFFORT = 1 << 15,
     DECISION_SLOTS = 1024,
