@@ -2,6 +2,7 @@
 
 import functools
 import random
+from dataclasses import replace
 from unittest import mock
 
 import meshplan
@@ -126,12 +127,12 @@ def topologies_used():
     [
         ("0000", Topology(ranks_per_node=4)),
         ("1100", Topology(ranks_per_node=2)),
-        ("0111", Topology(nodes=(0, 1, 1, 1))),
+        ("0111", Topology(nodes=[0, 1, 1, 1])),
     ],
 )
 def test_every_rank_finds_the_same_nodes_in_torchruns_environment(nodes, found):
     with World(4, lambda rank: {"GROUP_RANK": nodes[rank]}) as world:
         by_default = found if len(set(nodes)) > 1 else None
         assert (
-            world.run(topologies_used) == [[by_default, found._replace(inter=Link(100)), None]] * 4
+            world.run(topologies_used) == [[by_default, replace(found, inter=Link(100)), None]] * 4
         )

@@ -3,12 +3,13 @@
 import collections
 import functools
 import random
+from unittest import mock
 
 import meshplan
 import pytest
 import torch
 import torch.distributed as dist
-from meshplan import Layout, Mesh
+from meshplan import Layout, Link, Mesh, Topology
 from meshplan.torch import configure, redistribute_local
 from support.world import World
 from unsharded import (
@@ -84,10 +85,13 @@ def run_random_cases(seed, count, profile, transport):
     rng, ops = random.Random(seed), collections.Counter()
     for _ in range(count):
         all_to_all = profile == "any" or rng.random() < 0.85
-        configure(steps=profile, all_to_all=all_to_all, transport=transport)
+        # So slow a network that even these tensors are worth moving in several hops.
+        slow = Topology(rng.choice([2, 4]), intra=Link(100, 1), inter=Link(1, 1), base_latency_ns=1)
+        options = {"steps": profile, "all_to_all": all_to_all, "topology": rng.choice([None, slow])}
+        configure(transport=transport, **options)
         src, dst, shape = random_case(rng, profile)
         check_case(rng, src, dst, shape)
-        whole = meshplan.plan(src.layout, dst.layout, shape, steps=profile, all_to_all=all_to_all)
+        whole = meshplan.plan(src.layout, dst.layout, shape, **options)
         ops.update(step.op for step in whole.steps)
     configure()
     return set(ops), meshplan.counters()
@@ -245,3 +249,24 @@ def run_aliasing():
 
 def test_a_slice_does_not_keep_the_whole_alive(world4):
     world4.run(run_aliasing)
+
+
+def run_counting_copies():
+    configure(transport="collectives")
+    on, counts = functools.partial(Layout, Mesh("a=2,b=4")), []
+    for src, dst in [
+        ("(a,b),None", "None,None"),
+        ("None,None;a:sum,b:sum", "(a,b),None"),
+        ("None,(a,b)", "None,None"),
+        ("(b,a),None", "None,(a,b)"),
+    ]:
+        tile = torch.zeros(on(src).local_shape([16, 16], dist.get_rank()))
+        with mock.patch.object(torch.Tensor, "copy_") as copies:
+            redistribute_local(tile, on(src), on(dst), [16, 16])
+        counts.append(copies.call_count)
+    configure()
+    return counts
+
+
+def test_a_collective_copies_each_buffer_at_most_once(world8):
+    assert world8.run(run_counting_copies) == [[0, 0, 1, 2]] * 8

@@ -3,11 +3,13 @@
 import random
 from unittest import mock
 
+import meshplan
 import pytest
 import torch
 import torch.distributed as dist
 from meshplan import DisagreementError, Layout, Manifest, Mesh, Piece, Stored, Topology, Weight
-from meshplan.torch import _transfer, describe, transfer
+from meshplan.torch import configure, describe, transfer
+from meshplan.torch._wire import Channel
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 from unsharded import SEED, SOAK, assert_same, random_mesh, random_spread, random_values, scrambled
@@ -36,18 +38,20 @@ def run_random_models(seed, count):
             if rank in dst.ranks:
                 expected[name] = dst.tile(whole, rank).to(dtype)
                 target[name] = scrambled(own, torch.zeros_like(expected[name]))
+        configure(transport=rng.choice(["auto", "collectives"]))
         cap = rng.choice([256, 2048, 1 << 20])
         manifest = Manifest(weights, Topology(ranks_per_node=rng.choice([1, 2, 4])), cap)
 
-        with mock.patch.object(_transfer, "swap", wraps=_transfer.swap) as rounds:
+        with mock.patch.object(Channel, "swap", autospec=True, side_effect=Channel.swap) as rounds:
             cost = transfer(manifest, source, target)
         for name in expected:
             assert_same(target[name], expected[name], manifest.weights[int(name)])
         assert rounds.call_count == (cost.rounds if rank in manifest.ranks else 0)
         for call in rounds.call_args_list:
-            for parcels in call.args[2:4]:
+            for parcels in call.args[1:3]:
                 assert sum(len(parcel.bytes) for _, parcel in parcels) <= cap
-        relayed |= any(c.relay for r in _transfer.meshplan.transfer(manifest).rounds for c in r)
+        relayed |= any(c.relay for r in meshplan.transfer(manifest).rounds for c in r)
+    configure()
     return relayed
 
 

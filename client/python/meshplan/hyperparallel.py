@@ -24,6 +24,9 @@ TensorMap = Sequence[int | Sequence[int]]
 Op = tuple[str, tuple[int, int, list[int]] | tuple[int, int, int, list[int]]]
 
 
+_parsed = functools.lru_cache(maxsize=1024)(Layout)
+
+
 def _renamed(field: str, error: Exception) -> InvalidArgumentError:
     """The error, about `field` in place of the library's name for it."""
     return InvalidArgumentError(f"{field}: {re.sub(r'^(mesh|ranks|layout): ', '', str(error))}")
@@ -63,7 +66,7 @@ def _layout(field: str, mesh: Mesh, tensor_map: TensorMap, partial: Mapping[int,
 
     text = "map:" + ",".join(map(spelt, _listed(field, tensor_map)))
     try:
-        layout = Layout(mesh, text)
+        layout = _parsed(mesh, text)
         return (
             layout.with_pending({f"axis{a}": k for a, k in partial.items()}) if partial else layout
         )
@@ -107,8 +110,8 @@ class RedistributionOperatorInfer:
         """What `rank` runs, where `rank_list` fills the device matrix. Every group is ascending."""
         mesh = _mesh(list(self._src.mesh.axes.values()), _listed("rank_list", rank_list))
         found = plan(
-            Layout(mesh, str(self._src)),
-            Layout(mesh, str(self._dst)),
+            _parsed(mesh, str(self._src)),
+            _parsed(mesh, str(self._dst)),
             rank=_integer("rank", rank),
             steps="classic",
             all_to_all=self._use_permute,

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 
 import torch
 import torch.distributed as dist
 
+from meshplan._layout import Shape
 from meshplan._plan import Pieces, Step
 from meshplan.torch._groups import Group
 from meshplan.torch._pairwise import Run, parts_of
@@ -15,17 +18,36 @@ from meshplan.torch._reductions import backend_op
 from meshplan.torch._wire import Parcel, box
 
 
+def _grid(offsets: Sequence[Shape]) -> list[tuple[int, Shape]] | None:
+    """The offsets as nested, ascending runs of (count, step), outermost first, if they are such."""
+    if len(offsets) == 1:
+        return []
+    steps = [tuple(map(operator.sub, b, a)) for a, b in itertools.pairwise(offsets)]
+    breaks = [place for place, step in enumerate(steps, 1) if step != steps[0]]
+    count = math.gcd(len(offsets), *breaks)
+    outer = _grid(offsets[::count]) if count > 1 and min(steps[0]) >= 0 else None
+    return None if outer is None else [*outer, (count, steps[0])]
+
+
 class _InGroupOrder:
     def __init__(self, pieces: Pieces, step: Step, group: Group) -> None:
-        bounds = dict(parts_of(pieces, step.group))
-        self.counts = [math.prod(bounds[rank][1]) if rank in bounds else 0 for rank in group.ranks]
-        ranks = zip(group.ranks, self.counts, strict=True)
-        self._boxes = [box(*bounds[rank]) for rank, count in ranks if count]
-        self._shape = pieces.shape
+        by_rank = dict(parts_of(pieces, step.group))
+        self.counts = [math.prod(by_rank[r][1]) if r in by_rank else 0 for r in group.ranks]
+        bounds = [by_rank[r] for r, count in zip(group.ranks, self.counts, strict=True) if count]
+        self._shape, self._boxes = pieces.shape, [box(*each) for each in bounds]
+        # Equal pieces in a grid are one view, and one copy at most, however large the group is.
+        alike = len({size for _, size in bounds}) == 1
+        self._grid = _grid([offset for offset, _ in bounds]) if alike else None
 
     def parcel(self, buffer: torch.Tensor) -> Parcel:
         seen = buffer.reshape(self._shape)
-        return Parcel([seen[each] for each in self._boxes], buffer.device)
+        if self._grid is None:
+            return Parcel([seen[each] for each in self._boxes], buffer.device)
+        first = seen[self._boxes[0]]
+        counts = [count for count, _ in self._grid]
+        strides = [sum(map(operator.mul, step, seen.stride())) for _, step in self._grid]
+        whole = first.as_strided([*counts, *first.shape], [*strides, *first.stride()])
+        return Parcel([whole], buffer.device)
 
 
 def _even(pieces: Pieces | None, step: Step) -> bool:

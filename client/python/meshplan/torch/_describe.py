@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
-import torch.distributed as dist
 from torch.distributed.tensor import DTensor
 
 from meshplan._client import encode
@@ -18,52 +18,77 @@ from meshplan._mesh import Mesh
 from meshplan.torch._buffers import StateDict, travel_device
 from meshplan.torch._job import current_job
 from meshplan.torch._placements import layout_of
-from meshplan.torch._team import Team
 
 
-class _Report(NamedTuple):
-    """One copy of a tensor, as the first rank of its mesh tells it."""
-
+class _Tensor(NamedTuple):
     end: str
     name: str
     shape: list[int]
     dtype: str
     axes: str
     layout: str
-    ranks: Sequence[int]
 
 
-def _reports(end: str, tensors: StateDict, rank: int) -> Iterator[_Report]:
-    for name, tensor in tensors.items():
-        if isinstance(tensor, DTensor):
-            layout = layout_of(tensor)
-        elif isinstance(tensor, torch.Tensor):
-            layout = Layout.from_dims(Mesh("dim_0=1", [rank]), [()] * tensor.ndim)
-        else:
+def _report(state_dicts: dict[str, StateDict], rank: int) -> str:
+    """The copies of tensors on whose meshes this rank is the first, by mesh, as JSON."""
+    alone = Mesh("dim_0=1", [rank])
+    by_mesh: dict[Mesh, list[_Tensor]] = defaultdict(list)
+    for end, tensors in state_dicts.items():
+        for name, tensor in tensors.items():
+            if isinstance(tensor, DTensor):
+                layout = layout_of(tensor)
+            elif isinstance(tensor, torch.Tensor):
+                layout = Layout.from_dims(alone, [()] * tensor.ndim)
+            else:
+                continue
+            described = list(tensor.shape), str(tensor.dtype), str(layout.mesh), str(layout)
+            by_mesh[layout.mesh].append(_Tensor(end, name, *described))
+    return encode([(mesh.ranks, held) for mesh, held in by_mesh.items() if mesh.ranks[0] == rank])
+
+
+class _Copies:
+    """Copies of a tensor on separate meshes are replicas along one more axis."""
+
+    def __init__(self, tensor: _Tensor) -> None:
+        self.tensor = tensor
+        self.rank_lists: list[tuple[int, ...]] = []
+
+    def layout(self, mesh: Callable[[str, tuple[tuple[int, ...], ...]], Mesh]) -> Layout:
+        return Layout(mesh(self.tensor.axes, tuple(self.rank_lists)), self.tensor.layout)
+
+
+def _collect(reports: list[str]) -> dict[tuple[str, str], _Copies]:
+    found: dict[tuple[str, str], _Copies] = {}
+    for report in reports:
+        for listed, tensors in json.loads(report):
+            ranks = tuple(listed)
+            for tensor in map(_Tensor._make, tensors):
+                copies = found.setdefault((tensor.end, tensor.name), _Copies(tensor))
+                if tensor != copies.tensor:
+                    raise ValueError(
+                        f"{tensor.end}[{tensor.name!r}] differs between ranks: "
+                        f"{copies.tensor} and {tensor}"
+                    )
+                copies.rank_lists.append(ranks)
+    return found
+
+
+def _weights(found: dict[tuple[str, str], _Copies]) -> Iterator[Weight]:
+    @functools.cache
+    def mesh(axes: str, rank_lists: tuple[tuple[int, ...], ...]) -> Mesh:
+        return Mesh(f"copy={len(rank_lists)},{axes}", [r for ranks in rank_lists for r in ranks])
+
+    for (end, name), wanted in found.items():
+        if end != "target":
             continue
-        mesh, shape = layout.mesh, list(tensor.shape)
-        if mesh.ranks[0] == rank:
-            yield _Report(end, name, shape, str(tensor.dtype), str(mesh), str(layout), mesh.ranks)
-
-
-def _from_everyone(team: Team, mine: list[_Report]) -> Iterator[_Report]:
-    """As JSON, since all_gather_object would unpickle what other ranks send."""
-    text = torch.frombuffer(bytearray(encode(mine).encode()), dtype=torch.uint8).to(team.device)
-    sizes = team.gather(len(text))
-    texts = [text.new_empty(max(sizes)) for _ in sizes]
-    padded = torch.nn.functional.pad(text, (0, max(sizes) - len(text)), value=ord(" "))
-    dist.all_gather(texts, padded, group=team.group.process_group)
-    return (_Report(*fields) for each in texts for fields in json.loads(bytes(each.tolist())))
-
-
-def _merged(copies: list[_Report]) -> Layout:
-    """Copies on separate meshes are replicas along one more axis."""
-    first = copies[0]
-    for other in copies:
-        if other[:-1] != first[:-1]:
-            raise ValueError(f"{first.end}[{first.name!r}] differs between ranks: {first}, {other}")
-    ranks = [rank for copy in copies for rank in copy.ranks]
-    return Layout(Mesh(f"copy={len(copies)},{first.axes}", ranks), first.layout)
+        held, shape = found.get(("source", name)), wanted.tensor.shape
+        if held is None:
+            raise ValueError(f"no rank has a source for target[{name!r}]")
+        if held.tensor.shape != shape:
+            raise ValueError(f"source[{name!r}] has shape {held.tensor.shape}, its target {shape}")
+        yield Weight(
+            name, tuple(shape), wanted.tensor.dtype, held.layout(mesh), wanted.layout(mesh)
+        )
 
 
 def describe(
@@ -83,18 +108,7 @@ def describe(
     everyone = range(job.default.size()) if ranks is None else ranks
     team = job.team(everyone, travel_device(device, source, target), ())
     with team.sharing_errors():
-        mine = [*_reports("source", source, job.rank), *_reports("target", target, job.rank)]
+        mine = _report({"source": source, "target": target}, job.rank)
     team.compare("describe a model", "none")
-
-    found: dict[str, dict[str, list[_Report]]] = defaultdict(lambda: defaultdict(list))
-    for report in _from_everyone(team, mine):
-        found[report.end][report.name].append(report)
-    weights = []
-    for name, wanted in found["target"].items():
-        held, shape = found["source"][name], wanted[0].shape
-        if not held:
-            raise ValueError(f"no rank has a source for target[{name!r}]")
-        if held[0].shape != shape:
-            raise ValueError(f"source[{name!r}] has shape {held[0].shape}, and its target {shape}")
-        weights.append(Weight(name, tuple(shape), wanted[0].dtype, _merged(held), _merged(wanted)))
-    return Manifest(weights, max_round_bytes=max_round_bytes)
+    reports = team.texts("" if mine == "[]" else mine)
+    return Manifest(_weights(_collect(reports)), max_round_bytes=max_round_bytes)

@@ -70,8 +70,8 @@ def _checked_order(side: Side) -> None:
         )
 
 
-def _prepare(source: Side, target: _Target, shape: torch.Size, device: torch.device) -> _Prepared:
-    side = target.side
+def _prepare(source: Side, target: _Target, meta: TensorMeta, device: torch.device) -> _Prepared:
+    side, shape, strides = target.side, meta.shape, meta.stride
     team = _team(source, side, device)
     sharing: AbstractContextManager[None] = team.sharing_errors() if team else nullcontext()
     with sharing:
@@ -81,11 +81,13 @@ def _prepare(source: Side, target: _Target, shape: torch.Size, device: torch.dev
         elif target.meaning is None and is_ambiguous(side, tuple(shape)):
             side = side.in_turn()
         runs = stages(source, target.meaning or side, shape, current_job().rank)
-        meta = TensorMeta(shape, torch.empty(shape, device="meta").stride(), target.dtype)
+        if side[:2] != source[:2]:  # with its own placements, the tensor keeps its strides
+            runs.append(torch.Tensor.contiguous)
+            strides = torch.empty(shape, device="meta").stride()
         spec = DTensorSpec(
             side.device_mesh,
             side.placements,
-            meta,
+            TensorMeta(shape, strides, target.dtype),
             side.shard_order,  # type: ignore[arg-type]
             use_strided_shard_as_shard_order=None if side.shard_order is None else False,
         )
@@ -93,17 +95,14 @@ def _prepare(source: Side, target: _Target, shape: torch.Size, device: torch.dev
 
 
 def _run(tensor: DTensor, source: Side, target: _Target) -> DTensor:
-    given, shape = settled(tensor._local_tensor), tensor._spec.shape
-    key = (source, target, shape, given.device, _settings.current)
-    runs, spec = current_job().prepared(key, lambda: _prepare(source, target, shape, given.device))
+    given, meta = settled(tensor._local_tensor.detach()), tensor._spec.tensor_meta
+    assert meta is not None
+    key = (source, target, meta, given.device, _settings.current)
+    runs, spec = current_job().prepared(key, lambda: _prepare(source, target, meta, given.device))
     local = given.to(target.wire_dtype)
     for run in runs:
         local = run(local)
-    local = local.to(target.dtype)
-    if not local.is_contiguous():  # nothing moved, so the tensor keeps its strides
-        meta = TensorMeta(shape, tensor.stride(), target.dtype)
-        spec = spec.shallow_copy_with_tensor_meta(meta)
-    return DTensor(local, spec, requires_grad=False)
+    return DTensor(local.to(target.dtype), spec, requires_grad=False)
 
 
 def _for_gradient(side: Side, grad: DTensor) -> Side:

@@ -13,11 +13,10 @@ from torch.distributed._functional_collectives import AsyncCollectiveTensor
 
 from meshplan._layout import Layout
 from meshplan._plan import Step, plan
-from meshplan._topology import Topology
 from meshplan.torch import _collectives, _settings
 from meshplan.torch._job import current_job
 from meshplan.torch._pairwise import Pairwise, Run
-from meshplan.torch._wire import box, tag_of
+from meshplan.torch._wire import Channel, box
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -45,12 +44,16 @@ def averaged_terms(src: Layout, dst: Layout) -> int:
     return math.prod(src.mesh.axes[axis] for axis in axes)
 
 
-def _slice(step: Step) -> Run:
+def _copy(tile: torch.Tensor) -> torch.Tensor:
+    return tile.clone(memory_format=torch.contiguous_format)
+
+
+def _slice(step: Step, is_last: bool) -> Run:
+    """A later step reads the slice where it lies. A result must not keep the whole alive."""
     assert step.send
-    shape = step.send.shape
-    if not all(step.out_shape):
-        return lambda tile: tile.new_empty(step.out_shape)
-    own = box(step.send.offsets[0], step.send.sizes[0])
+    shape, own = step.send.shape, box(step.send.offsets[0], step.send.sizes[0])
+    if is_last:
+        return lambda tile: _copy(tile.reshape(shape)[own]).view(step.out_shape)
     return lambda tile: tile.reshape(shape)[own].reshape(step.out_shape)
 
 
@@ -92,7 +95,7 @@ class Move:
             f"with {settings}"
         )
         # Inside one node, the least traffic is a better guide than a preset's figures.
-        guessed = settings.topology == Topology() and team.node_count == 1
+        guessed = settings.topology == _settings.FOUND_TOPOLOGY and team.node_count == 1
         always = settings.check == "always"
         with team.sharing_errors(None if always else self._request):
             self._plan = plan(
@@ -131,22 +134,18 @@ class Move:
     def _prepare_steps(
         self, steps: Sequence[Step], dtype: torch.dtype, device: torch.device
     ) -> list[Run]:
-        backend, transport = self._team.group.backend, self._settings.transport
-        # On gloo, sends and receives copy less than its collectives and need fewer round trips.
-        use_collectives = transport == "collectives" or (transport == "auto" and backend != "gloo")
-        pairwise = Pairwise(self._team.group, tag_of(self._plan.fingerprint), self._rank)
-        groups = current_job().groups
+        channel = Channel(self._team.group, self._plan.fingerprint, self._settings.transport)
+        pairwise, groups = Pairwise(channel, self._rank), current_job().groups
+        own = [step for step in steps if step.group or any(src != dst for src, dst in step.pairs)]
+        if steps and not own:
+            return [_copy]
         runs: list[Run] = []
         owned = False  # whether the buffer is contiguous, whole, and no one else's
-        for step in steps:
-            if not (step.group or any(src != dst for src, dst in step.pairs)):
-                continue
-            run = _slice(step) if step.op == "slice" else None
-            if run is None and use_collectives:
+        for step in own:
+            run = _slice(step, is_last=step is own[-1]) if step.op == "slice" else None
+            if run is None and channel.prefers_collectives:
                 group = functools.partial(groups.of, step.group, device.type, self._offered)
-                run = _collectives.prepare(step, dtype, backend, owned, group)
+                run = _collectives.prepare(step, dtype, channel.group.backend, owned, group)
             runs.append(run or pairwise.prepare(step))
             owned = step.op != "slice"
-        if steps and self._is_target and not owned:
-            runs.append(lambda tile: tile.clone(memory_format=torch.contiguous_format))
         return runs

@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 import torch
 
 from meshplan._plan import Pieces, Step
-from meshplan.torch._groups import Group
 from meshplan.torch._reductions import combine
-from meshplan.torch._wire import Box, Parcel, box, swap
+from meshplan.torch._wire import Box, Channel, Parcel, box
 
 Run = Callable[[torch.Tensor], torch.Tensor]
 Bounds = tuple[tuple[int, ...], tuple[int, ...]]  # offset and size
@@ -35,8 +34,8 @@ def _rows(shape: tuple[int, ...], peers: Sequence[int]) -> Parts:
 class Route:
     """Which boxes of one buffer go to which peer, and where theirs land in another."""
 
-    def __init__(self, group: Group, tag: int, rank: int, outgoing: Parts, incoming: Parts) -> None:
-        self._group, self._tag = group, tag
+    def __init__(self, channel: Channel, rank: int, outgoing: Parts, incoming: Parts) -> None:
+        self._channel = channel
         sends, receives = self._by_peer(outgoing), self._by_peer(incoming)
         own = zip(receives.pop(rank, ()), sends.pop(rank, ()), strict=True)
         self._copies = [(box(*target), box(*source)) for target, source in own]
@@ -57,15 +56,13 @@ class Route:
         return by_peer
 
     def __call__(self, source: torch.Tensor, target: torch.Tensor) -> None:
-        device = self._group.wire(target.device)
+        device = self._channel.group.wire(target.device)
 
         def parcel(buffer: torch.Tensor, boxes: list[Box]) -> Parcel:
             return Parcel([buffer[each] for each in boxes], device)
 
         copies = [_alike(target[to], source[of]) for to, of in self._copies]
-        swap(
-            self._group,
-            self._tag,
+        self._channel.swap(
             [(peers, parcel(source, boxes)) for peers, boxes in self._sends],
             [(peer, parcel(target, boxes)) for peer, boxes in self._receives],
             copies,
@@ -82,11 +79,11 @@ def _alike(target: torch.Tensor, source: torch.Tensor) -> tuple[torch.Tensor, to
 class Pairwise:
     """Prepares the steps of one plan for one rank."""
 
-    def __init__(self, group: Group, tag: int, rank: int) -> None:
-        self._group, self._tag, self._rank = group, tag, rank
+    def __init__(self, channel: Channel, rank: int) -> None:
+        self._channel, self._rank = channel, rank
 
     def _route(self, outgoing: Parts, incoming: Parts) -> Route:
-        return Route(self._group, self._tag, self._rank, outgoing, incoming)
+        return Route(self._channel, self._rank, outgoing, incoming)
 
     def prepare(self, step: Step) -> Run:
         if step.op == "all_reduce":

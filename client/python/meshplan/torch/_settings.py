@@ -11,10 +11,13 @@ Transport = Literal["auto", "collectives", "pairs"]
 Check = Literal["first", "always"]
 
 
+FOUND_TOPOLOGY = Topology()  # the default preset, on the nodes that the ranks find themselves on
+
+
 class Settings(NamedTuple):
     steps: Profile = "any"
     all_to_all: bool = True
-    topology: Topology | None = Topology()
+    topology: Topology | None = FOUND_TOPOLOGY
     transport: Transport = "auto"
     check: Check = "first"
 
@@ -26,7 +29,7 @@ def configure(
     *,
     steps: Profile = "any",
     all_to_all: bool = True,
-    topology: Topology | None = current.topology,
+    topology: Topology | None = FOUND_TOPOLOGY,
     transport: Transport = "auto",
     check: Check = "first",
 ) -> None:

@@ -8,6 +8,7 @@ import socket
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import torch
 import torch.distributed as dist
@@ -57,7 +58,7 @@ class Team:
         """`topology` with the ranks on their nodes, unless it says so itself."""
         if topology is None or topology.ranks_per_node or topology.nodes:
             return topology
-        return topology._replace(ranks_per_node=self._nodes.ranks_per_node, nodes=self._nodes.nodes)
+        return replace(topology, ranks_per_node=self._nodes.ranks_per_node, nodes=self._nodes.nodes)
 
     @contextmanager
     def sharing_errors(self, request: str | None = None) -> Iterator[None]:
@@ -103,6 +104,19 @@ class Team:
         numbers = torch.empty(len(self.group.ranks), dtype=torch.int64, device=self.device)
         dist.all_gather_single(numbers, numbers.new_tensor([number]), self.group.process_group)
         return numbers.tolist()
+
+    def texts(self, mine: str) -> list[str]:
+        """The ranks' texts that are not empty. Collective. Few ranks tend to have a long one."""
+        own, texts = mine.encode(), []
+        for rank, size in zip(self.group.ranks, self.gather(len(own)), strict=True):
+            if size:
+                text = bytearray(own if rank == self._rank else size)
+                at_home = torch.frombuffer(text, dtype=torch.uint8)
+                on_device = at_home.to(self.device)
+                dist.broadcast(on_device, rank, self.group.process_group)
+                at_home.copy_(on_device)
+                texts.append(text.decode())
+        return texts
 
     def all(self, holds: bool) -> bool:
         """Whether something holds on every rank. Collective."""

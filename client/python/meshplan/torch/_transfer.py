@@ -17,10 +17,9 @@ from meshplan._manifest import Manifest
 from meshplan._transfer import TransferCost, WeightCopy
 from meshplan.torch import _settings
 from meshplan.torch._buffers import End, Key, Needs, StateDict, canonical_dtype, travel_device
-from meshplan.torch._groups import Group
 from meshplan.torch._job import current_job
 from meshplan.torch._team import Team
-from meshplan.torch._wire import Box, Parcel, box, swap, tag_of
+from meshplan.torch._wire import Box, Channel, Parcel, box
 
 
 class _Part(NamedTuple):
@@ -49,7 +48,7 @@ class _Round:
         self._own = list(zip(self._receives.pop(rank, ()), self._sends.pop(rank, ()), strict=True))
 
     def run(
-        self, buffers: Mapping[Key, torch.Tensor], group: Group, tag: int, device: torch.device
+        self, buffers: Mapping[Key, torch.Tensor], channel: Channel, device: torch.device
     ) -> None:
         def view(part: _Part) -> torch.Tensor:
             return buffers[part.key][part.box]
@@ -57,9 +56,7 @@ class _Round:
         def parcel(parts: list[_Part]) -> Parcel:
             return Parcel([view(part) for part in parts], device, [part.dtype for part in parts])
 
-        swap(
-            group,
-            tag,
+        channel.swap(
             [((peer,), parcel(parts)) for peer, parts in self._sends.items()],
             [(peer, parcel(parts)) for peer, parts in self._receives.items()],
             [(view(to), view(of)) for to, of in self._own],
@@ -77,6 +74,7 @@ class _Schedule:
         names = encode([(w.name, canonical_dtype(w.dtype)) for w in manifest.weights])
         digest = hashlib.blake2b(names.encode(), digest_size=6).hexdigest()
         self.request = f"transfer {len(manifest.weights)} tensors with names and dtypes #{digest}"
+        self.channel = Channel(team.group, plan.fingerprint, self.settings.transport)
         self.needs = Needs(rank)
         self.rounds = [_Round(copies, manifest, self.needs, rank) for copies in plan.rounds]
 
@@ -121,7 +119,7 @@ def transfer(
     team.compare(schedule.request, schedule.fingerprint)
 
     for done, each in enumerate(schedule.rounds, 1):
-        each.run(buffers, team.group, tag_of(schedule.fingerprint), team.group.wire(device))
+        each.run(buffers, schedule.channel, team.group.wire(device))
         if progress:
             progress(done, len(schedule.rounds))
     return schedule.cost

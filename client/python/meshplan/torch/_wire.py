@@ -8,6 +8,7 @@ import torch
 import torch.distributed as dist
 
 from meshplan.torch._groups import Group
+from meshplan.torch._settings import Transport
 
 Box = tuple[slice, ...]
 
@@ -64,35 +65,52 @@ class Parcel:
             view.copy_(slot)
 
 
-def swap(
-    group: Group,
-    tag: int,
-    sends: Iterable[tuple[Sequence[int], Parcel]],
-    receives: Sequence[tuple[int, Parcel]],
-    copies: Iterable[tuple[torch.Tensor, torch.Tensor]],
-) -> None:
-    """Send each parcel to its peers and receive the others, copying (to, from) in the meantime."""
-    process_group, place = group.process_group, group.place
-    if group.backend == "gloo":
-        # Unbatched, each parcel leaves while the next is packed.
-        works = [process_group.recv([p.bytes], place[peer], tag) for peer, p in receives]
-        for peers, parcel in sends:
-            packed = [parcel.pack()]
-            works += [process_group.send(packed, place[peer], tag) for peer in peers]
-    else:
-        ops = [dist.P2POp(dist.irecv, p.bytes, peer, process_group, tag) for peer, p in receives]
-        for peers, parcel in sends:
-            packed = [parcel.pack()]
-            ops += [dist.P2POp(dist.isend, packed[0], peer, process_group, tag) for peer in peers]
-        works = dist.batch_isend_irecv(ops) if ops else []
-    for target, source in copies:
-        target.copy_(source)
-    for work in works:
-        work.wait()
-    for _, parcel in receives:
-        parcel.unpack()
+Sends = Sequence[tuple[Sequence[int], Parcel]]
+Receives = Sequence[tuple[int, Parcel]]
 
 
-def tag_of(fingerprint: str) -> int:
-    """Keeps a plan's messages apart from the caller's own, and from those of any other plan."""
-    return int(fingerprint[:7], 16) | 1 << 28
+class Channel:
+    """Carries one plan's messages between pairs of ranks."""
+
+    def __init__(self, group: Group, fingerprint: str, transport: Transport) -> None:
+        self.group = group
+        # On gloo, sends and receives copy less than its collectives and need fewer round trips.
+        on_gloo = group.backend == "gloo"
+        self.prefers_collectives = transport == "collectives" or (
+            transport == "auto" and not on_gloo
+        )
+        self._batched = self.prefers_collectives or not on_gloo
+        # Keeps the messages apart from the caller's own, and from those of any other plan.
+        self._tag = int(fingerprint[:7], 16) | 1 << 28
+
+    def swap(
+        self,
+        sends: Sends,
+        receives: Receives,
+        copies: Iterable[tuple[torch.Tensor, torch.Tensor]],
+    ) -> None:
+        """Send each parcel to its peers and receive the others, copying (to, from) meanwhile."""
+        works = (self._post_batch if self._batched else self._post_each)(sends, receives)
+        for target, source in copies:
+            target.copy_(source)
+        for work in works:
+            work.wait()
+        for _, parcel in receives:
+            parcel.unpack()
+
+    def _post_each(self, sends: Sends, receives: Receives) -> list[dist.Work]:
+        """Each parcel leaves while the next is packed."""
+        group, place, tag = self.group.process_group, self.group.place, self._tag
+        works = [group.recv([parcel.bytes], place[peer], tag) for peer, parcel in receives]
+        for peers, parcel in sends:
+            packed = [parcel.pack()]
+            works += [group.send(packed, place[peer], tag) for peer in peers]
+        return works
+
+    def _post_batch(self, sends: Sends, receives: Receives) -> list[dist.Work]:
+        group, tag = self.group.process_group, self._tag
+        ops = [dist.P2POp(dist.irecv, parcel.bytes, peer, group, tag) for peer, parcel in receives]
+        for peers, parcel in sends:
+            packed = parcel.pack()
+            ops += [dist.P2POp(dist.isend, packed, peer, group, tag) for peer in peers]
+        return dist.batch_isend_irecv(ops) if ops else []
