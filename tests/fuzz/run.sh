@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # tests/fuzz/run.sh [SECONDS [TARGET...]]: runs each libFuzzer target, or the named ones, for that
-# long (default: 10) under ASan and UBSan. Corpora, logs and finds stay in build-fuzz/fuzz.
+# long under ASan and UBSan. Corpora, logs and finds stay in build-fuzz/fuzz. Without SECONDS, it
+# makes a brief run from the seeds alone, which is the same every time.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 root=$PWD
-seconds=${1:-10}
+seconds=${1:-}
 all=$(basename -s .c tests/fuzz/fuzz_*.c | sed 's/^fuzz_//')
 targets=("${@:2}")
 [ ${#targets[@]} -gt 0 ] || mapfile -t targets <<<"$all"
@@ -14,8 +15,13 @@ tests/build.sh build-fuzz -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=None -DCMA
     -DMESHPLAN_DAEMON=OFF -DMESHPLAN_MPI=OFF -DMESHPLAN_PYTHON=OFF \
     fuzz_seeds "${targets[@]/#/fuzz_}"
 
-mkdir -p build-fuzz/fuzz
-cd build-fuzz/fuzz
+work=build-fuzz/fuzz
+if [ -z "$seconds" ]; then
+    work=build-fuzz/brief
+    rm -rf $work
+fi
+mkdir -p $work
+cd $work
 xargs mkdir -p <<<"$all"
 ../bin/fuzz_seeds
 cat "$root"/tests/cases/{every_method,hard,operators_hard}.jsonl |
@@ -32,16 +38,21 @@ done
 } >manifest/seed
 
 fuzz() {
-    if "../bin/fuzz_$1" "$1" -max_total_time="$seconds" -max_len=4096 -len_control=10 -timeout=120 \
+    local length=(-max_total_time="$seconds")
+    if [ -z "$seconds" ]; then
+        length=(-seed=1 -reload=0 -runs=10000)
+        [ "$1" != planner ] || length+=(-runs=500)
+    fi
+    if "../bin/fuzz_$1" "$1" "${length[@]}" -max_len=4096 -len_control=10 -timeout=120 \
         -dict="$root/tests/fuzz/words.dict" -artifact_prefix="$1-" >"$1.log" 2>&1; then
         printf '%-12s %s\n' "$1" "$(grep '^Done' "$1.log")"
         return
     fi
     grep -v '^#[0-9]\|NEW_FUNC' "$1.log" | head -n 40
-    echo "$1: FAILED; to repeat it: build-fuzz/bin/fuzz_$1 build-fuzz/fuzz/$1-FILE"
+    echo "$1: FAILED; to repeat it: build-fuzz/bin/fuzz_$1 $work/$1-FILE"
     return 1
 }
 export -f fuzz
-export seconds root
+export seconds root work
 # shellcheck disable=SC2016 # the inner shell expands it
 printf '%s\n' "${targets[@]}" | xargs -n 1 -P "$(nproc)" bash -c 'fuzz "$0"'
