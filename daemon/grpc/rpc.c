@@ -185,8 +185,13 @@ size_t rpc_client_bytes(rpc *self, size_t message_bytes)
     return held_bytes;
 }
 
+/* Any of gRPC's threads may let go of an answer. Its locks order that after the send, but
+ * ThreadSanitizer cannot see them, and can see this. */
+static atomic_bool answer_sent;
+
 static void release_answer(void *answer)
 {
+    (void)atomic_load_explicit(&answer_sent, memory_order_acquire);
     mp_value_release(answer);
 }
 
@@ -202,5 +207,6 @@ void rpc_respond(rpc *self, outcome *result)
     void *answer = (void *)result->answer;
     result->answer = NULL;
     self->reply_bytes = out.body.size;
+    atomic_store_explicit(&answer_sent, true, memory_order_release);
     rpc_send(self, grpc_slice_new(answer, out.body.size, release_answer), NULL);
 }

@@ -1,9 +1,13 @@
 import contextlib
+import os
 
 import pytest
 from kit import Rig
 from redis_server import Redis
 from support.frames import Connection
+
+# gRPC is not built with ThreadSanitizer, which therefore cannot see how it synchronises.
+os.environ.setdefault("TSAN_OPTIONS", "ignore_noninstrumented_modules=1")
 
 
 @pytest.fixture

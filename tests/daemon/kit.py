@@ -5,6 +5,7 @@ import ctypes
 import http.client
 import json
 import mmap
+import os
 import shutil
 import socket
 import subprocess
@@ -156,9 +157,8 @@ def wait_for_metric(daemon, name, value, **labels):
 def run_daemon(*flags, env=None):
     """For a daemon that is expected to end by itself."""
     command = [programs.find("meshpland"), *map(str, flags)]
-    return subprocess.run(
-        command, env=env or {}, text=True, capture_output=True, timeout=PATIENCE_S
-    )
+    env = {name: value for name, value in os.environ.items() if "SAN_" in name} | (env or {})
+    return subprocess.run(command, env=env, text=True, capture_output=True, timeout=PATIENCE_S)
 
 
 def tcp_connect(address):

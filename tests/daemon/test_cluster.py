@@ -154,14 +154,18 @@ def test_workers_agree_through_store_faults_and_a_rolling_upgrade(start_member, 
     current = [start_member(*flags) for _ in range(2)]
     upgraded = start_member(*flags, program=programs.find("meshpland_next"))
 
-    def wait_for_more(name):
-        for daemon in current:
-            before = metric(daemon, name)
-            wait_until(lambda d=daemon, b=before: metric(d, name) > b + 20, f"more {name}")
+    def wait_for_more(name, meanwhile=lambda: None):
+        before = [metric(daemon, name) for daemon in current]
+
+        def has_grown():
+            meanwhile()
+            return all(metric(d, name) > b + 20 for d, b in zip(current, before, strict=True))
+
+        wait_until(has_grown, f"more {name}")
 
     def fill_with_garbage():
-        script = "for _, key in ipairs(redis.call('keys', '*')) do redis.call('%s', key, %s) end"
-        redis.run("eval", script % ("setrange", "40, 'garbage'"), "0")
+        damage = "redis.call('setrange', key, 40, 'garbage')"
+        redis.run("eval", f"for _, key in ipairs(redis.call('keys', '*')) do {damage} end", "0")
 
     with contextlib.ExitStack() as stack:
         workers = [stack.enter_context(Load(each, "auto", 1500)) for each in [*current, upgraded]]
@@ -169,10 +173,8 @@ def test_workers_agree_through_store_faults_and_a_rolling_upgrade(start_member, 
         assert ask(upgraded, transfer()).code == OK
         assert len({key.split(":")[1] for key in redis.entries()}) == 2
 
-        fill_with_garbage()
-        wait_for_more("store_rejects_total")
-        redis.run("flushall")
-        wait_for_more("store_misses_total")
+        wait_for_more("store_rejects_total", fill_with_garbage)
+        wait_for_more("store_misses_total", lambda: redis.run("flushall"))
         with redis.frozen():
             for daemon in current:
                 wait_for_metric(daemon, "store_up", 0)

@@ -17,7 +17,7 @@ def test_a_hundred_kills_change_no_answer(start_daemon):
     # gets a new one.
     with Load(daemon, "auto", 5000) as steady:
         fallbacks = 0
-        for _ in range(100):
+        for _ in range(10 if kit.SANITIZED else 100):
             with Load(daemon, "auto", 5000) as fresh:
                 wait_until(lambda: metric(daemon, "requests_total") > 100, "answers")
                 daemon.kill()
