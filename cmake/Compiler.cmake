@@ -18,4 +18,8 @@ endif()
 if(MESHPLAN_LTO AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
   add_compile_options(-flto=auto -ffat-lto-objects)
   add_link_options(-flto=auto)
+  # The planner's loops run over a few dimensions, too few for vector code or memset calls to pay.
+  if(CMAKE_C_COMPILER_VERSION VERSION_GREATER_EQUAL 11)
+    set(short_loop_options -fvect-cost-model=very-cheap -fno-tree-loop-distribute-patterns)
+  endif()
 endif()

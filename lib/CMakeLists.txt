@@ -5,3 +5,4 @@ add_library(meshplan_lib STATIC ${sources})
 # Inlined, xxHash is faster on short keys and no run-time dependency.
 target_compile_definitions(meshplan_lib PRIVATE XXH_INLINE_ALL)
 target_include_directories(meshplan_lib PUBLIC include PRIVATE . ${XXHASH_INCLUDE_DIRS})
+target_compile_options(meshplan_lib PRIVATE ${short_loop_options})

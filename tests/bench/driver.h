@@ -1,4 +1,4 @@
-/* What the drivers that take redistribution requests share. */
+/* What the drivers that take JSON requests share. */
 #ifndef MESHPLAN_BENCH_DRIVER_H
 #define MESHPLAN_BENCH_DRIVER_H
 
@@ -16,33 +16,37 @@ static inline void must(mp_status status, const mp_error *error)
         errx(EXIT_FAILURE, "%s", error->message);
 }
 
-typedef struct rank_request {
-    mp_plan_request plan;
-    int32_t rank;
-} rank_request;
-
-/* Calls `measure` on the request of each line of standard input. */
-static inline void for_each_request(void (*measure)(const rank_request *, void *), void *context)
+/* Calls `measure` on each line of standard input. */
+static inline void for_each_line(void (*measure)(const mp_json_place *, void *), void *context)
 {
-    static const mp_json_field fields[] = {
-        {"", .fields = mp_json_plan_fields, MP_JSON_AT(rank_request, plan)},
-        {"rank", mp_json_read_rank, MP_JSON_AT(rank_request, rank), .required = true},
-        {0},
-    };
     mp_arena *arena = mp_arena_new(driver_arena_bytes);
     char *line = NULL;
     size_t room = 0;
     for (ssize_t bytes; (bytes = getline(&line, &room, stdin)) > 0; mp_arena_reset(arena)) {
         mp_json value;
         mp_error error;
-        rank_request request = {0};
         must(mp_json_parse(arena, line, (size_t)bytes, &value, &error), &error);
-        const mp_json_place top = {.value = &value, .arena = arena, .err = &error};
-        must(mp_json_read_fields(&top, fields, &request), &error);
-        measure(&request, context);
+        measure(&(mp_json_place){.value = &value, .arena = arena, .err = &error}, context);
     }
     free(line);
     mp_arena_free(arena);
+}
+
+typedef struct rank_request {
+    mp_plan_request plan;
+    int32_t rank;
+} rank_request;
+
+static inline rank_request read_rank_request(const mp_json_place *line)
+{
+    static const mp_json_field fields[] = {
+        {"", .fields = mp_json_plan_fields, MP_JSON_AT(rank_request, plan)},
+        {"rank", mp_json_read_rank, MP_JSON_AT(rank_request, rank), .required = true},
+        {0},
+    };
+    rank_request request = {0};
+    must(mp_json_read_fields(line, fields, &request), line->err);
+    return request;
 }
 
 #endif

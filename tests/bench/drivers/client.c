@@ -23,10 +23,11 @@ typedef struct clients {
     mp_client *forgetful, *caching;
 } clients;
 
-static void measure(const rank_request *request, void *context)
+static void measure(const mp_json_place *line, void *context)
 {
     const clients *c = context;
-    job remote = {c->forgetful, request}, local = {c->caching, request};
+    const rank_request request = read_rank_request(line);
+    job remote = {c->forgetful, &request}, local = {c->caching, &request};
     double start = now_seconds();
     ask(&remote);
     double miss = now_seconds() - start;
@@ -45,7 +46,7 @@ int main(int argc, char **argv)
     must(mp_client_new(&options, &c.caching, &error), &error);
     options.no_cache = true;
     must(mp_client_new(&options, &c.forgetful, &error), &error);
-    for_each_request(measure, &c);
+    for_each_line(measure, &c);
     mp_client_free(c.forgetful);
     mp_client_free(c.caching);
     return EXIT_SUCCESS;

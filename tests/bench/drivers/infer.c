@@ -26,24 +26,20 @@ static void propagate(void *context)
     must(mp_propagate(j->arena, &j->program, NULL, &answer, &j->error), &j->error);
 }
 
+static void measure(const mp_json_place *line, void *arena)
+{
+    job j = {.arena = arena};
+    bool is_program = mp_json_find(line->value, "calls");
+    must(is_program ? mp_json_read_fields(line, mp_json_propagate_fields, &j.program)
+                    : mp_json_read_fields(line, mp_json_infer_fields, &j.call),
+         line->err);
+    printf("%g\n", seconds_per_call(is_program ? propagate : infer, &j, 100e-6));
+}
+
 int main(void)
 {
-    mp_arena *arena = mp_arena_new(driver_arena_bytes), *answers = mp_arena_new(driver_arena_bytes);
-    char *line = NULL;
-    size_t room = 0;
-    for (ssize_t bytes; (bytes = getline(&line, &room, stdin)) > 0; mp_arena_reset(arena)) {
-        job j = {.arena = answers};
-        mp_json value;
-        must(mp_json_parse(arena, line, (size_t)bytes, &value, &j.error), &j.error);
-        const mp_json_place top = {.value = &value, .arena = arena, .err = &j.error};
-        bool is_program = mp_json_find(&value, "calls");
-        must(is_program ? mp_json_read_fields(&top, mp_json_propagate_fields, &j.program)
-                        : mp_json_read_fields(&top, mp_json_infer_fields, &j.call),
-             &j.error);
-        printf("%g\n", seconds_per_call(is_program ? propagate : infer, &j, 100e-6));
-    }
-    free(line);
-    mp_arena_free(answers);
+    mp_arena *arena = mp_arena_new(driver_arena_bytes);
+    for_each_line(measure, arena);
     mp_arena_free(arena);
     return EXIT_SUCCESS;
 }

@@ -6,8 +6,9 @@
 static const double run_seconds = 100e-6;
 
 typedef struct job {
-    const rank_request *request;
+    rank_request request;
     mp_problem problem;
+    const mp_plan *plan;
     mp_arena *arena;
     mp_error error;
 } job;
@@ -15,17 +16,23 @@ typedef struct job {
 static void parse(void *context)
 {
     job *j = context;
-    must(mp_problem_parse(&j->request->plan, &j->problem, &j->error), &j->error);
+    must(mp_problem_parse(&j->request.plan, &j->problem, &j->error), &j->error);
+}
+
+static void plan_alone(void *context)
+{
+    job *j = context;
+    mp_arena_reset(j->arena);
+    must(mp_plan_build(j->arena, &j->problem, &j->plan, &j->error), &j->error);
 }
 
 static void plan_and_view(void *context)
 {
     job *j = context;
-    const mp_plan *plan;
     mp_view view;
-    mp_arena_reset(j->arena);
-    must(mp_plan_build(j->arena, &j->problem, &plan, &j->error), &j->error);
-    must(mp_view_build(j->arena, &j->problem, plan, j->request->rank, &view, &j->error), &j->error);
+    plan_alone(j);
+    must(mp_view_build(j->arena, &j->problem, j->plan, j->request.rank, &view, &j->error),
+         &j->error);
 }
 
 static void parse_plan_and_view(void *context)
@@ -44,11 +51,16 @@ static void estimate(void *context)
 static const struct {
     const char *name;
     void (*run)(void *);
-} stages[] = {{"plan", plan_and_view}, {"text", parse_plan_and_view}, {"estimate", estimate}};
+} stages[] = {
+    {"alone", plan_alone},
+    {"plan", plan_and_view},
+    {"text", parse_plan_and_view},
+    {"estimate", estimate},
+};
 
-static void measure(const rank_request *request, void *stage_names)
+static void measure(const mp_json_place *line, void *stage_names)
 {
-    job j = {.request = request, .arena = mp_arena_new(driver_arena_bytes)};
+    job j = {.request = read_rank_request(line), .arena = mp_arena_new(driver_arena_bytes)};
     parse_plan_and_view(&j);
     printf("{\"bytes\":%zu", mp_arena_bytes(j.arena));
     for (char **name = stage_names; *name; name++)
@@ -62,6 +74,6 @@ static void measure(const rank_request *request, void *stage_names)
 int main(int argc, char **argv)
 {
     (void)argc;
-    for_each_request(measure, argv + 1);
+    for_each_line(measure, argv + 1);
     return EXIT_SUCCESS;
 }

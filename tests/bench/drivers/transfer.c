@@ -2,7 +2,6 @@
  * the request's structs to one rank's view. */
 #include "json/transfer.h"
 #include "driver.h"
-#include "json/input.h"
 
 typedef struct job {
     mp_transfer_request request;
@@ -27,8 +26,9 @@ static void answer(void *context)
     mp_arena_free(arena);
 }
 
-static void measure(const mp_json_place *line)
+static void measure(const mp_json_place *line, void *unused)
 {
+    (void)unused;
     static const mp_json_field fields[] = {
         {"", .fields = mp_json_transfer_fields, MP_JSON_AT(job, request)},
         {"rank", mp_json_read_rank, MP_JSON_AT(job, rank), .required = true},
@@ -43,12 +43,6 @@ static void measure(const mp_json_place *line)
 
 int main(void)
 {
-    mp_arena *arena = mp_arena_new(MP_JSON_ARENA_BYTES);
-    mp_json lines;
-    mp_error error;
-    must(mp_json_load_all(arena, "-", &lines, &error), &error);
-    for (uint32_t i = 0; i < lines.count; i++)
-        measure(&(mp_json_place){.value = &lines.items[i], .arena = arena, .err = &error});
-    mp_arena_free(arena);
+    for_each_line(measure, NULL);
     return EXIT_SUCCESS;
 }

@@ -19,11 +19,15 @@ def beside_dtensor(bench):
     for (ranks, meshes), count in zip(cases.SCALES.items(), counts, strict=True):
         drawn = cases.draw(bench.random(), meshes, count)
         for profile, search, factor in [("any", False, 50), ("classic", True, 100)]:
-            ours = our_seconds(bench, "plan", [case.request(steps=profile) for case in drawn])
+            requests = [case.request(steps=profile) for case in drawn]
             theirs = dtensor.uncached_seconds(drawn, search)
             peer = "DTensor's search" if search else "DTensor"
-            name = f"plan, uncached, {profile}, {ranks} ranks"
-            yield Row(name, "s", ours, theirs, peer, times_better(factor))
+            for stage, what in [("alone", "plan alone"), ("plan", "plan and view")]:
+                name, ours = (
+                    f"{what}, {profile}, {ranks} ranks",
+                    our_seconds(bench, stage, requests),
+                )
+                yield Row(name, "s", ours, theirs, peer, times_better(factor))
 
 
 @benchmark
@@ -34,7 +38,7 @@ def beside_shardy(bench):
         drawn = cases.draw(bench.random(), meshes, bench.size(100, 500))
         ours = our_seconds(bench, "plan", [case.request(steps="collective") for case in drawn])
         theirs = [xla.shardy(case)[1] for case in drawn]
-        yield Row(f"plan, uncached, collective, {ranks} ranks", "s", ours, theirs, "Shardy's pass")
+        yield Row(f"plan and view, collective, {ranks} ranks", "s", ours, theirs, "Shardy's pass")
 
 
 def hard_requests(bench, meshes, count, profile):

@@ -7,19 +7,19 @@ several times as long as any of these servers.
 import contextlib
 import dataclasses
 import hashlib
+import itertools
 import os
 import socket
-import struct
 import subprocess
 
 import cases
 from harness import ROOT, Row, at_most, benchmark, cpu_seconds, times_better, within
-from support import stubs
+from support import frames, stubs
 from support.daemon import Daemon
 from support.waiting import wait_until
 
-FRAME_HEADER = struct.Struct("<III3sB")
 BATCH = 64
+TURNS = 10
 
 
 def use_one_core():
@@ -47,24 +47,27 @@ class Exchange:
 
 
 def frame(body):
-    return FRAME_HEADER.pack(len(body), 0, 0, b"MP\1", 0) + body
+    return frames.header("Plan", len(body)) + body
 
 
 def cached_exchanges(bench, daemon):
     """A batch of requests that the daemon has now answered, from the shortest answer up."""
     exchanges = []
-    with socket.socket(socket.AF_UNIX) as connection:
-        connection.connect(daemon.socket)
+    with frames.Connection(daemon.socket) as connection:
         for case in cases.draw(bench.random(), cases.SMALL_MESHES, BATCH):
             fields = case.request()
             fields["from_layout"], fields["to_layout"] = fields.pop("from"), fields.pop("to")
-            request = stubs.load().PlanRequest(**fields).SerializeToString()
-            connection.sendall(frame(request))
-            header = connection.recv(FRAME_HEADER.size, socket.MSG_WAITALL)
-            size, *_, code = FRAME_HEADER.unpack(header)
-            exchanges.append(Exchange(request, connection.recv(size, socket.MSG_WAITALL)))
-            assert code == 0, exchanges[-1].answer
+            request = stubs.load().PlanRequest(**fields)
+            reply = connection.ask(request)
+            assert reply.code == 0, reply.body
+            exchanges.append(Exchange(request.SerializeToString(), reply.body))
     return sorted(exchanges, key=lambda exchange: len(exchange.answer))
+
+
+def in_turns(ours, theirs):
+    """The samples of both, taken in turns so that both meet the same machine."""
+    turns = [(ours(), theirs()) for _ in range(TURNS)]
+    return [list(itertools.chain(*side)) for side in zip(*turns, strict=True)]
 
 
 def round_trips(bench, path, requests, replies, count):
@@ -87,15 +90,21 @@ def sizes(exchanges):
 @benchmark
 def beside_echo(bench):
     use_one_core()
-    count, path = bench.size(50_000, 300_000), bench.scratch / "echo"
+    count, path = bench.size(5_000, 30_000), bench.scratch / "echo"
+
+    def echo_round_trips():
+        request, reply = frame(typical.request), frame(typical.answer)
+        arguments = "echo", path, saved(bench, "request", request), len(reply), count
+        path.unlink(missing_ok=True)
+        with running(bench.program("bench_socket"), *arguments) as echo:
+            echo.stdout.readline()
+            return round_trips(bench, path, [request], [reply], count)
+
     with Daemon() as daemon:
         typical = cached_exchanges(bench, daemon)[BATCH // 2]
-        ours = daemon_round_trips(bench, daemon, [typical], count)
-    request, reply = frame(typical.request), frame(typical.answer)
-    arguments = "echo", path, saved(bench, "request", request), len(reply), count
-    with running(bench.program("bench_socket"), *arguments) as echo:
-        echo.stdout.readline()
-        theirs = round_trips(bench, path, [request], [reply], count)
+        ours, theirs = in_turns(
+            lambda: daemon_round_trips(bench, daemon, [typical], count), echo_round_trips
+        )
     yield Row("socket, cached", "s", ours, theirs, "bare echo", within(1.5), note=sizes([typical]))
 
 
@@ -106,19 +115,21 @@ def redis_bulk(data):
 @benchmark
 def beside_redis(bench):
     use_one_core()
-    count, path = bench.size(5_000, 30_000), bench.scratch / "redis"
-    with Daemon() as daemon:
+    count, path = bench.size(1_000, 5_000), bench.scratch / "redis"
+    redis = running("redis-server", "--port", 0, "--unixsocket", path, "--save", "")
+    with Daemon() as daemon, redis:
         exchanges = cached_exchanges(bench, daemon)
-        ours = daemon_round_trips(bench, daemon, exchanges, count)
-    keys = [redis_bulk(hashlib.sha256(e.request).digest()) for e in exchanges]
-    values = [redis_bulk(e.answer) for e in exchanges]
-    sets = [b"*3\r\n$3\r\nSET\r\n" + k + v for k, v in zip(keys, values, strict=True)]
-    gets = [b"*2\r\n$3\r\nGET\r\n" + key for key in keys]
-    with running("redis-server", "--port", 0, "--unixsocket", path, "--save", ""):
+        keys = [redis_bulk(hashlib.sha256(e.request).digest()) for e in exchanges]
+        values = [redis_bulk(e.answer) for e in exchanges]
+        sets = [b"*3\r\n$3\r\nSET\r\n" + k + v for k, v in zip(keys, values, strict=True)]
+        gets = [b"*2\r\n$3\r\nGET\r\n" + key for key in keys]
         with socket.socket(socket.AF_UNIX) as probe:
             wait_until(lambda: probe.connect_ex(str(path)) == 0, "Redis")
         round_trips(bench, path, sets, [b"+OK\r\n"] * BATCH, 1)
-        theirs = round_trips(bench, path, gets, values, count)
+        ours, theirs = in_turns(
+            lambda: daemon_round_trips(bench, daemon, exchanges, count),
+            lambda: round_trips(bench, path, gets, values, count),
+        )
     ours, theirs = ([BATCH / time for time in side] for side in (ours, theirs))
     name, note = f"socket, cached, {BATCH} at a time", sizes(exchanges)
     yield Row(name, "/s", ours, theirs, "Redis GET", times_better(2), note=note)
@@ -136,27 +147,32 @@ def build_stock_grpc(bench):
 
 @benchmark
 def beside_grpc(bench):
-    stock, count = build_stock_grpc(bench), bench.size(50_000, 300_000)
+    stock, count = build_stock_grpc(bench), bench.size(10_000, 40_000)
 
     def call_seconds(target, in_flight, count):
         command = [stock, "ask", request, target, str(in_flight), str(count)]
         return list(map(float, subprocess.check_output(command).split()))
 
-    def measure(process, target):
-        alone = call_seconds(target, 1, count // 10)[1:]  # the first one connects
+    def latencies(target):
+        return call_seconds(target, 1, count // 20)[1:]  # the first one connects
+
+    def cpu_used(process, target):
         before = cpu_seconds(process.pid)
         call_seconds(target, BATCH, count)
-        return alone, count / (cpu_seconds(process.pid) - before)
+        return [cpu_seconds(process.pid) - before]
 
     with Daemon(grpc=True) as daemon:
         typical = cached_exchanges(bench, daemon)[BATCH // 2]
         request = saved(bench, "request", typical.request)
-        ours = measure(daemon.process, daemon.grpc)
-    with running(stock, "serve", saved(bench, "answer", typical.answer)) as server:
-        theirs = measure(server, f"127.0.0.1:{int(server.stdout.readline())}")
-    yield Row("gRPC, cached", "s", ours[0], theirs[0], "gRPC C++")
-    name = "gRPC, cached, per server CPU-second"
-    yield Row(name, "/s", ours[1], theirs[1], "gRPC C++", times_better(2))
+        with running(stock, "serve", saved(bench, "answer", typical.answer)) as server:
+            target = f"127.0.0.1:{int(server.stdout.readline())}"
+            times = in_turns(lambda: latencies(daemon.grpc), lambda: latencies(target))
+            costs = in_turns(
+                lambda: cpu_used(daemon.process, daemon.grpc), lambda: cpu_used(server, target)
+            )
+    yield Row("gRPC, cached", "s", *times, "gRPC C++")
+    rates = (count * TURNS / sum(side) for side in costs)
+    yield Row("gRPC, cached, per server CPU-second", "/s", *rates, "gRPC C++", times_better(2))
 
 
 def client_seconds(bench, requests):
