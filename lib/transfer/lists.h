@@ -33,7 +33,7 @@ void *mp_list_grow(mp_arena *arena, const void *items, int32_t count, int32_t *r
             void *grown_ = mp_list_grow(arena, (list).at, (list).count, &(list).room, needed_, \
                                         sizeof *(list).at);                                    \
             if (!grown_)                                                                       \
-                return mp_arena_fail(arena, err) == MP_ELIMIT ? MP_ELIMIT : MP_ENOMEM;         \
+                return mp_arena_fail(arena, err);                                              \
             (list).at = grown_;                                                                \
         }                                                                                      \
     } while (0)

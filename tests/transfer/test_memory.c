@@ -8,9 +8,9 @@ static mp_status shortage; /* the arena's limit, or the system's */
 /* The linker sends the library's calls here. */
 void *__real_mp_arena_alloc(mp_arena *arena, size_t count, size_t item_bytes);
 void *__wrap_mp_arena_alloc(mp_arena *arena, size_t count, size_t item_bytes);
-mp_status __wrap_mp_arena_fail(const mp_arena *arena, mp_error *err);
+mp_status __wrap_mp_arena_describe_failure(const mp_arena *arena, mp_error *err);
 
-mp_status __wrap_mp_arena_fail(const mp_arena *arena, mp_error *err)
+mp_status __wrap_mp_arena_describe_failure(const mp_arena *arena, mp_error *err)
 {
     (void)arena;
     return mp_fail(err, shortage, "no memory");
