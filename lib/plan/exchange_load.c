@@ -23,7 +23,6 @@ typedef struct end_table {
 
 typedef struct meter {
     mp_planner *planner;
-    const mp_leg *leg;
     mp_dealing dealing;
     int ndim;
     end_table end[2];
@@ -257,7 +256,7 @@ static void sum_up(const meter *m, bool by_link, mp_exchange_load *out)
     out->neediest = busiest[MP_TO];
     out->busiest = mp_max(busiest[MP_FROM], busiest[MP_TO]);
     if (by_link)
-        out->time_ns = mp_exchange_time(m->planner, m->leg, intra, inter);
+        out->time_ns = mp_link_time(m->planner, MP_STEP_EXCHANGE, intra, inter);
 }
 
 static bool measure(meter *m, bool by_link, mp_exchange_load *out)
@@ -291,7 +290,6 @@ bool mp_exchange_measure(mp_planner *planner, const mp_leg *leg, bool by_link,
     }
     meter m;
     m.planner = planner;
-    m.leg = leg;
     m.ndim = planner->shape.ndim;
     mp_dealing_init(&m.dealing, planner->problem, leg);
     if (!within_block_limit(&m)) {

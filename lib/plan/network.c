@@ -1,7 +1,6 @@
-/* The time model. A step takes the launch latency, a link's latency for each hop, and its busiest
- * link's bytes at that link's rate; the two classes of link work at once. A collective takes
- * log2(n) hops among n peers on each class, and an all-reduce twice that. Direct sends take one,
- * unless they only do a collective's work. */
+/* The time model. Every piece goes straight to the rank that needs it, and the two classes of link
+ * work at once. A step takes the launch latency, the latency of its slower link (twice for an
+ * all-reduce, which scatters and gathers), and its busiest link's bytes at that link's rate. */
 #include "plan/planner.h"
 
 static int32_t node_at(const mp_topology *topology, const mp_mesh *mesh, int32_t position)
@@ -50,52 +49,32 @@ static int64_t transfer_ns(const mp_link *link, int64_t elements, int item_bytes
     return mp_saturate(scaled / (uint64_t)link->bytes_per_us);
 }
 
-static int64_t hops_among(int64_t peers)
-{
-    return peers > 2 ? 32 - __builtin_clz((uint32_t)peers - 1) : 1;
-}
-
-static int64_t link_time(const mp_planner *planner, int64_t intra_load, int64_t inter_load,
-                         int64_t members, int64_t local_members, int passes)
+int64_t mp_link_time(const mp_planner *planner, mp_step_op op, int64_t intra_load,
+                     int64_t inter_load)
 {
     const mp_topology *topology = &planner->problem->options.topology;
     int item_bytes = planner->problem->item_bytes;
     if (!intra_load && !inter_load)
         return 0;
-    int64_t latency =
-        (intra_load ? topology->intra.latency_ns * hops_among(local_members) : 0) +
-        (inter_load ? topology->inter.latency_ns * hops_among(members / local_members) : 0);
-    return mp_saturating_add(topology->base_latency_ns + passes * latency,
+    int64_t latency = mp_max(intra_load ? topology->intra.latency_ns : 0,
+                             inter_load ? topology->inter.latency_ns : 0);
+    return mp_saturating_add(topology->base_latency_ns +
+                                 (op == MP_STEP_ALL_REDUCE ? 2 : 1) * latency,
                              mp_max(transfer_ns(&topology->intra, intra_load, item_bytes),
                                     transfer_ns(&topology->inter, inter_load, item_bytes)));
 }
 
-int32_t mp_local_members(const mp_planner *planner, mp_digits group)
-{
-    int32_t local = 1;
-    for (int i = 0; i < group.count; i++)
-        local *= mp_digit_local_size(planner, &group.at[i]);
-    return local;
-}
-
 int64_t mp_step_time(const mp_planner *planner, mp_step_op op, int64_t load, mp_digits group)
 {
-    int32_t members = mp_digits_volume(group), local = mp_local_members(planner, group);
-    if (op == MP_STEP_PERMUTE) { /* one peer, taken to be on another node if any may be */
-        local = local == members ? 2 : 1;
-        members = 2;
-    }
-    int64_t intra = (int64_t)((mp_wide)load * (uint32_t)(local - 1) / (uint32_t)(members - 1));
-    return link_time(planner, intra, load - intra, members, local,
-                     op == MP_STEP_ALL_REDUCE ? 2 : 1);
-}
-
-int64_t mp_exchange_time(const mp_planner *planner, const mp_leg *leg, int64_t intra_load,
-                         int64_t inter_load)
-{
-    bool nested = planner->one_mesh && mp_nested_surplus(leg->before, leg->after);
-    return link_time(planner, intra_load, inter_load, nested ? mp_digits_volume(leg->group) : 1,
-                     nested ? mp_local_members(planner, leg->group) : 1, 1);
+    int32_t members = mp_digits_volume(group), local = 1;
+    for (int i = 0; i < group.count; i++)
+        local *= mp_digit_local_size(planner, &group.at[i]);
+    /* A collective's load is spread evenly over the group. Of other steps, some rank takes all of
+     * its load from afar unless the group is on one node. */
+    int64_t intra = local == members ? load : 0;
+    if (local < members && op != MP_STEP_PERMUTE && op != MP_STEP_EXCHANGE)
+        intra = (int64_t)((mp_wide)load * (uint32_t)(local - 1) / (uint32_t)(members - 1));
+    return mp_link_time(planner, op, intra, load - intra);
 }
 
 int64_t mp_least_time(const mp_planner *planner, int64_t traffic, int rounds)

@@ -127,11 +127,10 @@ bool mp_route_cost(mp_planner *planner, const mp_route *route, mp_cost *out);
 bool mp_find_local_sizes(const mp_topology *topology, const mp_mesh *mesh, int32_t *local_size);
 /* How many of the digit's values stay inside a node. */
 int32_t mp_digit_local_size(const mp_planner *planner, const mp_digit *digit);
-int32_t mp_local_members(const mp_planner *planner, mp_digits group);
-/* The estimated time of an exchange that loads the busiest link of each class so. */
-int64_t mp_exchange_time(const mp_planner *planner, const mp_leg *leg, int64_t intra_load,
-                         int64_t inter_load);
-/* The same for another step, whose load is spread evenly over the group. */
+/* The estimated time of a step that loads the busiest link of each class so. */
+int64_t mp_link_time(const mp_planner *planner, mp_step_op op, int64_t intra_load,
+                     int64_t inter_load);
+/* The same from its busiest rank's whole load. */
 int64_t mp_step_time(const mp_planner *planner, mp_step_op op, int64_t load, mp_digits group);
 /* No `rounds` steps move `traffic` sooner. */
 int64_t mp_least_time(const mp_planner *planner, int64_t traffic, int rounds);

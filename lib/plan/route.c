@@ -103,15 +103,8 @@ static bool weigh_exchange(mp_planner *planner, mp_route *next, mp_digit *group,
     leg->spanning = !planner->one_mesh || !mp_group_allowed(planner, group, leg->group.count, true);
     if (next->score.demand < MP_NEEDS_EXCHANGE)
         next->score.demand = MP_NEEDS_EXCHANGE;
-    if (weigh_even_exchange(planner, next, load)) {
-        /* Some rank takes all of its tile from afar, unless the group is on one node. */
-        bool local =
-            planner->timed && mp_local_members(planner, leg->group) == mp_digits_volume(leg->group);
-        *time_ns = planner->timed
-                       ? mp_exchange_time(planner, leg, local ? *load : 0, local ? 0 : *load)
-                       : 0;
+    if (weigh_even_exchange(planner, next, load))
         return true;
-    }
     mp_exchange_load measured;
     if (!mp_exchange_measure(planner, leg, planner->timed, &measured))
         return false;

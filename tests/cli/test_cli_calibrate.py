@@ -1,7 +1,6 @@
 """`meshplan calibrate` finds the figures of a network that is made up here."""
 
 import json
-import math
 import random
 
 import pytest
@@ -15,7 +14,7 @@ def time_ns(op, ranks, nodes, size):
     bytes_per_us, latency_ns = INTER if nodes > 1 else INTRA
     passes = 2 if op == "all_reduce" else 1
     moving_ns = size * (ranks - 1) / ranks / bytes_per_us * 1000
-    return BASE_NS + passes * (math.log2(ranks) * latency_ns + moving_ns)
+    return BASE_NS + passes * (latency_ns + moving_ns)
 
 
 def samples(groups, noise=0.0):
@@ -79,7 +78,7 @@ def test_noisy_samples_give_the_figures_and_plans_take_them(cli):
 
 
 def test_nccl_tests_output_however_it_was_saved(cli, saved_as):
-    runs = nccl_tests("all_gather", 2, 1) + nccl_tests("alltoall", 8, 1)
+    runs = nccl_tests("all_reduce", 2, 1) + nccl_tests("alltoall", 8, 1)
     unnamed = nccl_tests("all_reduce", 4, 4, named=False)
     files = cli.write("node.txt", saved_as(runs)), cli.write("all_reduce.log", saved_as(unnamed))
     assert_found(cli("calibrate", *files), 0.02)

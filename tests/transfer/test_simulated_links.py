@@ -45,7 +45,7 @@ def test_a_large_tensor_gains_where_the_model_says(ask, name):
     assert estimate == pytest.approx(aware, rel=0.15)
 
 
-@pytest.mark.parametrize("name", ["all-reduce", "reduce-scatter", "to another node", "transpose"])
+@pytest.mark.parametrize("name", MOVES)
 def test_a_small_tensor_pays_for_no_extra_steps(ask, name):
     flat, aware, _ = single_tensor_seconds(ask, *MOVES[name][:2], [32, 32])
     assert aware <= 1.01 * flat
