@@ -5,17 +5,12 @@
 
 enum { FIRST_BUCKETS = 64, FIRST_ARRAY_BYTES = 256 };
 
-static mp_status out_of_room(const mp_memo *memo)
-{
-    return mp_arena_fail(memo->arena, memo->err) == MP_ELIMIT ? MP_ELIMIT : MP_ENOMEM;
-}
-
 static mp_status add_buckets(mp_memo *memo)
 {
     size_t count = memo->bucket_count ? 4 * memo->bucket_count : FIRST_BUCKETS;
     mp_memo_entry **buckets = mp_arena_zeroed(memo->arena, count, sizeof(mp_memo_entry *));
     if (!buckets)
-        return out_of_room(memo);
+        return mp_arena_fail(memo->arena, memo->err);
     for (size_t i = 0; i < memo->bucket_count; i++) {
         for (mp_memo_entry *entry = memo->buckets[i], *next; entry; entry = next) {
             next = entry->next;
@@ -41,7 +36,7 @@ mp_status mp_memo_find(mp_memo *memo, int kind, const void *key, size_t bytes, m
     }
     mp_memo_entry *entry = mp_arena_alloc(memo->arena, 1, sizeof *entry + bytes);
     if (!entry)
-        return out_of_room(memo);
+        return mp_arena_fail(memo->arena, memo->err);
     *entry = (mp_memo_entry){.next = *bucket, .hash = hash, .bytes = bytes, .kind = kind};
     memcpy(entry->key, key, bytes);
     memo->entry_count++;
@@ -64,7 +59,7 @@ mp_status mp_memo_append(mp_memo *memo, mp_growing *array, const void *item, siz
         size_t capacity = 2 * array->capacity + bytes + FIRST_ARRAY_BYTES;
         void *items = mp_arena_alloc(memo->arena, capacity, 1);
         if (!items)
-            return out_of_room(memo);
+            return mp_arena_fail(memo->arena, memo->err);
         if (array->items)
             memcpy(items, array->items, array->bytes);
         array->items = items;

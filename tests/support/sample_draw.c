@@ -78,7 +78,7 @@ static void draw_layout(const drawn_mesh *mesh, int ndim, const mp_reduce *pendi
         for (int i = 0; i < mesh->axis_count; i++) {
             if (dim_of[order[i]] != dim)
                 continue;
-            for (; blocks && one_in(3) && pieces[dim] < 32; separator = ',') {
+            for (int more = 3; blocks && more-- && one_in(3) && pieces[dim] < 32; separator = ',') {
                 int count = 1 + (int)random_below(4);
                 text += sprintf(text, "%c%d", separator, count);
                 pieces[dim] *= count;
