@@ -12,7 +12,7 @@ foreach(kind SHARED STATIC)
                         $<INSTALL_INTERFACE:protobuf-c> pthread m)
   set_target_properties(meshplan_${name} PROPERTIES OUTPUT_NAME meshplan EXPORT_NAME ${name})
 endforeach()
-target_link_options(meshplan_shared PRIVATE LINKER:--as-needed,--no-undefined)
+target_link_options(meshplan_shared PRIVATE LINKER:--as-needed)
 # Before 1.0, each minor version may change the interface.
 set_target_properties(meshplan_shared PROPERTIES EXPORT_NAME meshplan VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
