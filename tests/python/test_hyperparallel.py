@@ -84,7 +84,7 @@ def test_the_ops_are_spelt_as_hyperparallel_spells_them():
         ([2, 2], [2], [-1], 0, range(4), "in_tensor_map"),
         ([2, 2], [-1], [-2], 0, range(4), "out_tensor_map"),
         ([2, 2], [0, 0], [-1, -1], 0, range(4), "in_tensor_map"),
-        ([2, 2], ["tp"], [-1], 0, range(4), "in_tensor_map: expected an integer"),
+        ([2, 2], ["tp"], [-1], 0, range(4), "in_tensor_map: expected a list of axes"),
         ([2, 2], None, [-1], 0, range(4), "in_tensor_map: expected a list"),
         ([2, 2], [0, -1], [0], 0, range(4), "has 1 dimensions"),
         ([2, 0], [0], [-1], 0, [], "dev_mat"),

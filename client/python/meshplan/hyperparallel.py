@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import operator
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from meshplan._errors import Error, InvalidArgumentError
@@ -20,16 +20,9 @@ from meshplan._plan import Step, plan
 
 __all__ = ["MappedOutput", "RedistributionOperatorInfer", "infer_tensor_maps"]
 
+Numbers = tuple[int, ...]
 TensorMap = Sequence[int | Sequence[int]]
 Op = tuple[str, tuple[int, int, list[int]] | tuple[int, int, int, list[int]]]
-
-
-_parsed = functools.lru_cache(maxsize=1024)(Layout)
-
-
-def _renamed(field: str, error: Exception) -> InvalidArgumentError:
-    """The error, about `field` in place of the library's name for it."""
-    return InvalidArgumentError(f"{field}: {re.sub(r'^(mesh|ranks|layout): ', '', str(error))}")
 
 
 def _integer(field: str, value: Any) -> int:
@@ -39,37 +32,44 @@ def _integer(field: str, value: Any) -> int:
         raise InvalidArgumentError(f"{field}: expected an integer, got {value!r}") from None
 
 
-def _listed(field: str, values: Any) -> tuple[Any, ...]:
-    if not isinstance(values, Iterable) or isinstance(values, str):
-        raise InvalidArgumentError(f"{field}: expected a list, got {values!r}")
-    return tuple(values)
+def _integers(field: str, values: Any) -> Numbers:
+    try:
+        return tuple(map(operator.index, values))
+    except TypeError as error:
+        raise InvalidArgumentError(f"{field}: expected a list of integers; {error}") from None
+
+
+def _entries(field: str, tensor_map: Any) -> tuple[int | Numbers, ...]:
+    try:
+        return tuple(
+            tuple(map(operator.index, e)) if isinstance(e, (tuple, list)) else operator.index(e)
+            for e in tensor_map
+        )
+    except TypeError as error:
+        raise InvalidArgumentError(f"{field}: expected a list of axes or tuples; {error}") from None
+
+
+def _renamed(field: str, error: Error) -> InvalidArgumentError:
+    """The error, about `field` in place of the library's name for it."""
+    return InvalidArgumentError(f"{field}: {re.sub(r'^(mesh|ranks|layout): ', '', str(error))}")
 
 
 @functools.lru_cache(maxsize=64)
-def _mesh_of(sizes: tuple[int, ...], ranks: tuple[int, ...] | None) -> Mesh:
+def _mesh(sizes: Numbers, ranks: Numbers | None = None) -> Mesh:
     try:
         return Mesh({f"axis{len(sizes) - 1 - i}": size for i, size in enumerate(sizes)}, ranks)
-    except (Error, TypeError) as error:
+    except Error as error:
         raise _renamed("dev_mat" if ranks is None else "rank_list", error) from None
 
 
-def _mesh(dev_mat: Sequence[int], rank_list: Sequence[int] | None = None) -> Mesh:
-    sizes = tuple(_integer("dev_mat", size) for size in _listed("dev_mat", dev_mat))
-    return _mesh_of(sizes, None if rank_list is None else _listed("rank_list", rank_list))
-
-
-def _layout(field: str, mesh: Mesh, tensor_map: TensorMap, partial: Mapping[int, str]) -> Layout:
-    def spelt(entry: object) -> str:
-        listed = entry if isinstance(entry, tuple | list) else [entry]
-        axes = [axis for axis in (_integer(field, each) for each in listed) if axis != -1]
+@functools.lru_cache(maxsize=1024)
+def _layout(field: str, mesh: Mesh, entries: tuple[int | Numbers, ...]) -> Layout:
+    def spelt(entry: int | Numbers) -> str:
+        axes = [axis for axis in (entry if isinstance(entry, tuple) else [entry]) if axis != -1]
         return f"({','.join(map(str, axes))})" if axes else "-1"
 
-    text = "map:" + ",".join(map(spelt, _listed(field, tensor_map)))
     try:
-        layout = _parsed(mesh, text)
-        return (
-            layout.with_pending({f"axis{a}": k for a, k in partial.items()}) if partial else layout
-        )
+        return Layout(mesh, "map:" + ",".join(map(spelt, entries)))
     except Error as error:
         raise _renamed(field, error) from None
 
@@ -96,22 +96,23 @@ class RedistributionOperatorInfer:
         out_tensor_map: TensorMap,
         use_permute: bool = True,
     ) -> None:
-        mesh = _mesh(dev_mat)
-        self._src = _layout("in_tensor_map", mesh, in_tensor_map, {})
-        self._dst = _layout("out_tensor_map", mesh, out_tensor_map, {})
-        self._use_permute = bool(use_permute)
-        if len(self._src.dims) != len(self._dst.dims):
+        self._sizes, self._use_permute = _integers("dev_mat", dev_mat), bool(use_permute)
+        self._src = _entries("in_tensor_map", in_tensor_map)
+        self._dst = _entries("out_tensor_map", out_tensor_map)
+        self._layouts(_mesh(self._sizes))
+        if len(self._src) != len(self._dst):
             raise InvalidArgumentError(
-                f"out_tensor_map: has {len(self._dst.dims)} dimensions, "
-                f"but in_tensor_map has {len(self._src.dims)}"
+                f"out_tensor_map: has {len(self._dst)} dimensions, "
+                f"but in_tensor_map has {len(self._src)}"
             )
+
+    def _layouts(self, mesh: Mesh) -> tuple[Layout, Layout]:
+        return _layout("in_tensor_map", mesh, self._src), _layout("out_tensor_map", mesh, self._dst)
 
     def infer_ops_list(self, rank: int, rank_list: Sequence[int]) -> list[Op]:
         """What `rank` runs, where `rank_list` fills the device matrix. Every group is ascending."""
-        mesh = _mesh(list(self._src.mesh.axes.values()), _listed("rank_list", rank_list))
         found = plan(
-            _parsed(mesh, str(self._src)),
-            _parsed(mesh, str(self._dst)),
+            *self._layouts(_mesh(self._sizes, _integers("rank_list", rank_list))),
             rank=_integer("rank", rank),
             steps="classic",
             all_to_all=self._use_permute,
@@ -152,10 +153,11 @@ def infer_tensor_maps(
 
     Raises ValueError if the call is invalid, or if data would have to move first.
     """
-    mesh, count = _mesh(dev_mat), len(_listed("tensor_maps", tensor_maps))
+    mesh, count, inputs = _mesh(_integers("dev_mat", dev_mat)), len(tensor_maps), []
     described = zip(tensor_maps, shapes or [None] * count, partials or [{}] * count, strict=True)
-    inputs = [
-        Operand(_layout(f"tensor_maps[{i}]", mesh, tensor_map, partial), shape)
-        for i, (tensor_map, shape, partial) in enumerate(described)
-    ]
+    for place, (tensor_map, shape, partial) in enumerate(described):
+        field = f"tensor_maps[{place}]"
+        layout = _layout(field, mesh, _entries(field, tensor_map))
+        pending = {f"axis{axis}": kind for axis, kind in partial.items()}
+        inputs.append(Operand(layout.with_pending(pending) if pending else layout, shape))
     return [_mapped(output) for output in infer(op, *inputs, blocks=False, **args).outputs]
