@@ -76,9 +76,8 @@ static bool fetch(void *context, mp_key key, mp_arena *arena, mp_bytes *out)
 
 /* Every daemon writes the same bytes under a name, so overwriting loses nothing and mends damage.
  */
-static void publish(void *context, mp_key key, mp_bytes plan, bool replace)
+static void publish(void *context, mp_key key, mp_bytes plan)
 {
-    (void)replace;
     store *cluster = context;
     char name[NAME_BYTES];
     uint8_t seal[SEAL_BYTES];

@@ -34,7 +34,7 @@ struct mp_arena {
     char *next, *end;
     block *newest;
     block *spare; /* the largest block released, so that a warm arena calls no malloc */
-    size_t held_bytes, limit_bytes;
+    size_t held_bytes, limit_bytes, failures;
     bool out_of_memory;
 };
 
@@ -104,10 +104,13 @@ static block *new_block(mp_arena *arena, size_t needed)
 
 __attribute__((noinline)) static bool grow(mp_arena *arena, size_t needed)
 {
-    arena->out_of_memory = needed <= arena->limit_bytes - arena->held_bytes;
-    block *fresh = arena->out_of_memory ? new_block(arena, needed) : NULL;
-    if (!fresh)
+    bool within_limit = needed <= arena->limit_bytes - arena->held_bytes;
+    block *fresh = within_limit ? new_block(arena, needed) : NULL;
+    if (!fresh) {
+        arena->out_of_memory = within_limit;
+        arena->failures++;
         return false;
+    }
     fresh->older = arena->newest;
     arena->newest = fresh;
     arena->held_bytes += fresh->bytes;
@@ -121,6 +124,7 @@ void *mp_arena_alloc(mp_arena *arena, size_t count, size_t item_bytes)
     size_t bytes;
     if (__builtin_mul_overflow(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX / 2) {
         arena->out_of_memory = false;
+        arena->failures++;
         return NULL;
     }
     bytes = bytes ? (bytes + ALIGNMENT - 1) & -(size_t)ALIGNMENT : ALIGNMENT;
@@ -149,6 +153,11 @@ mp_status mp_arena_describe_failure(const mp_arena *arena, mp_error *err)
         return mp_fail(err, MP_ENOMEM, "out of memory");
     return mp_fail(err, MP_ELIMIT, "the request needs more than its memory limit of %zu bytes",
                    arena->limit_bytes);
+}
+
+size_t mp_arena_failures(const mp_arena *arena)
+{
+    return arena->failures;
 }
 
 size_t mp_arena_bytes(const mp_arena *arena)

@@ -149,22 +149,26 @@ static entry **bucket_of(const mp_cache *cache, uint64_t hash)
     return &cache->buckets[hash & (cache->bucket_count - 1)];
 }
 
-static entry *find(const mp_cache *cache, mp_key key, uint64_t hash)
+/* At most one entry has a given hash, so a key of megabytes need not be compared under the lock. */
+static entry *find(const mp_cache *cache, uint64_t hash)
 {
     entry *item = *bucket_of(cache, hash);
-    for (; item; item = item->next_in_bucket) {
-        if (item->hash == hash && item->kind == key.kind && item->key_bytes == key.bytes.size &&
-            (!key.bytes.size || !memcmp(key_of(item).bytes.data, key.bytes.data, key.bytes.size)))
-            break;
-    }
+    while (item && item->hash != hash)
+        item = item->next_in_bucket;
     return item;
+}
+
+bool mp_key_equal(mp_key a, mp_key b)
+{
+    return a.kind == b.kind && a.bytes.size == b.bytes.size &&
+           (!a.bytes.size || !memcmp(a.bytes.data, b.bytes.data, a.bytes.size));
 }
 
 const void *mp_cache_get(mp_cache *cache, mp_key key)
 {
     uint64_t hash = hash_of(cache, key);
     mp_cache_lock(cache);
-    entry *item = find(cache, key, hash);
+    entry *item = find(cache, hash);
     if (item) {
         item->used = true;
         mp_value_retain(item->data);
@@ -173,6 +177,10 @@ const void *mp_cache_get(mp_cache *cache, mp_key key)
         cache->stats.misses++;
     }
     mp_cache_unlock(cache);
+    if (item && !mp_key_equal(key_of(item), key)) {
+        mp_value_release(item->data);
+        return NULL;
+    }
     return item ? item->data : NULL;
 }
 
@@ -235,7 +243,7 @@ void mp_cache_put(mp_cache *cache, void *value)
         return;
     item->hash = hash_of(cache, key_of(item));
     mp_cache_lock(cache);
-    if (!find(cache, key_of(item), item->hash)) {
+    if (!find(cache, item->hash)) {
         evicted = make_room(cache, charge_of(item));
         if ((size_t)cache->stats.entries >= cache->bucket_count / 2)
             grow_buckets(cache);

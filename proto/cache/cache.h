@@ -15,6 +15,8 @@ typedef struct mp_key {
     mp_bytes bytes;
 } mp_key;
 
+bool mp_key_equal(mp_key a, mp_key b);
+
 /* Room for a value, aligned for any type, with one reference and a copy of `key`; NULL when memory
  * is out. Fill it before sharing it. A value outlives every cache that held it. */
 void *mp_value_new(mp_key key, size_t bytes);
@@ -38,8 +40,8 @@ void mp_cache_free(mp_cache *cache);
 /* A new reference to the value under `key`, or NULL. */
 const void *mp_cache_get(mp_cache *cache, mp_key key);
 
-/* Keeps a reference of its own, unless the key is taken or the value is larger than
- * the cache. A value goes into one cache, once. */
+/* Keeps a reference of its own, unless the key's hash is taken or the value is larger than the
+ * cache. A value goes into one cache, once. */
 void mp_cache_put(mp_cache *cache, void *value);
 
 mp_cache_stats mp_cache_read_stats(mp_cache *cache);

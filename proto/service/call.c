@@ -148,7 +148,11 @@ static mp_status render(mp_call *call, void **answer, mp_error *err)
     *answer = mp_arena_zeroed(call->job.arena, 1, call->handler->answer->bytes);
     if (!*answer)
         return mp_arena_fail(call->job.arena, err);
-    return call->handler->render(&call->job, *answer, err);
+    size_t failures = mp_arena_failures(call->job.arena);
+    mp_status status = call->handler->render(&call->job, *answer, err);
+    if (!call->handler->info.uncached) /* Warm may fail to check a stored plan, and make it */
+        MP_TRY(mp_job_had_room(&call->job, failures, err));
+    return status;
 }
 
 /* A request that brings a list for remembering must reach the decoder every time. */

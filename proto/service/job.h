@@ -24,8 +24,8 @@ typedef struct mp_job {
 
     /* For methods whose ranks share a plan. */
     mp_key key;
-    int64_t effort_us; /* roughly, to make it */
-    const void *plan;  /* a value that the job holds */
+    int64_t effort_us, check_us; /* roughly, to make it, and to check one from the store */
+    const void *plan;            /* a value that the job holds */
 } mp_job;
 
 enum {
@@ -60,11 +60,20 @@ enum { MP_REQUEST_BYTES = 8 << 20, MP_MODEL_REQUEST_BYTES = 128 << 20 };
 #define MP_METHOD_NAMED(text, limit) \
     .name = (text), .path = "/" MP_GRPC_SERVICE "/" text, .max_request_bytes = (limit)
 
+/* Fails if the arena has run out since it had `failures`. Work that went on regardless, such as a
+ * ranking that left out a candidate, has a result that another daemon's would differ from. */
+static inline mp_status mp_job_had_room(const mp_job *job, size_t failures, mp_error *err)
+{
+    return mp_arena_failures(job->arena) == failures ? MP_OK : mp_arena_fail(job->arena, err);
+}
+
 /* Takes the prepared job's plan from the cache, if it is there. */
 bool mp_job_find_plan(mp_job *job);
 /* Whether mp_job_obtain_plan would take long or ask the store. */
 bool mp_job_plan_is_long(const mp_job *job);
 /* Takes it from the store or else builds it, and caches it. `fetched` says which. */
 mp_status mp_job_obtain_plan(mp_job *job, const mp_handler *handler, bool *fetched, mp_error *err);
+/* Gives the job's plan to the store, if it is one to share. */
+void mp_job_publish_plan(const mp_job *job);
 
 #endif

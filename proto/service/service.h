@@ -25,10 +25,10 @@ mp_status mp_method_admit(const mp_method_info *method, size_t request_bytes, mp
 typedef struct mp_store {
     /* Whether the store has bytes under `key`; they go in `arena`, and are checked before use. */
     bool (*fetch)(void *context, mp_key key, mp_arena *arena, mp_bytes *out);
-    /* `replace` is set when what was fetched failed its check. */
-    void (*publish)(void *context, mp_key key, mp_bytes plan, bool replace);
+    /* Replaces what the store has under `key`. */
+    void (*publish)(void *context, mp_key key, mp_bytes plan);
     void *context;
-    int64_t threshold_us; /* plans expected to take less never touch the store */
+    int64_t threshold_us; /* the least time that fetching must save; 0 shares every plan */
 } mp_store;
 
 typedef enum mp_tier {

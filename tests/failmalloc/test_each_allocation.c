@@ -122,9 +122,9 @@ static bool fetch(void *context, mp_key key, mp_arena *arena, mp_bytes *out)
     return out->data;
 }
 
-static void publish(void *context, mp_key key, mp_bytes plan, bool replace)
+static void publish(void *context, mp_key key, mp_bytes plan)
 {
-    (void)context, (void)key, (void)replace;
+    (void)context, (void)key;
     memcpy(stored.data, plan.data, stored.bytes = plan.size);
 }
 

@@ -44,7 +44,7 @@ static mp_status finished(mp_call *call)
 /* A store with room for one plan. */
 static struct {
     mp_bytes plan;
-    int fetches, publications, replacements;
+    int fetches, publications;
 } shelf;
 
 static bool fetch(void *context, mp_key key, mp_arena *arena, mp_bytes *out)
@@ -55,12 +55,11 @@ static bool fetch(void *context, mp_key key, mp_arena *arena, mp_bytes *out)
     return shelf.plan.size;
 }
 
-static void publish(void *context, mp_key key, mp_bytes plan, bool replace)
+static void publish(void *context, mp_key key, mp_bytes plan)
 {
     (void)context, (void)key;
     shelf.plan = (mp_bytes){mp_arena_copy(sample_arena(), plan.data, plan.size, 1), plan.size};
     shelf.publications++;
-    shelf.replacements += replace;
 }
 
 static mp_store empty_store(int64_t threshold_us)
@@ -224,7 +223,7 @@ START_TEST(the_store_is_believed_only_after_a_check)
     assert_same_bytes(from_new_daemon(store, &request, rejected), right);
     shelf.plan.size--;
     assert_same_bytes(from_new_daemon(store, &request, rejected), right);
-    ck_assert(shelf.publications == 4 && shelf.replacements == 3);
+    ck_assert_int_eq(shelf.publications, 4);
 }
 END_TEST
 
@@ -246,8 +245,38 @@ START_TEST(warming_plans_ahead_for_every_rank_and_the_store)
                       encoded_answer(MP_METHOD_WARM, &(mp_warmed){.planned = 2, .cached = 1}));
     answer_to(service, MP_METHOD_PLAN, plan_bytes(plans, 1));
     answer_to(service, MP_METHOD_TRANSFER, encoded_request(*transfer, false));
-    ck_assert(mp_service_read_stats(service).plans_built == 2 && shelf.publications == 2);
+    ck_assert_int_eq(mp_service_read_stats(service).plans_built, 2);
+
+    mp_store flushed = empty_store(0);
+    request.transfer_count = 0;
+    answer_to(service, MP_METHOD_WARM,
+              encoded_request((mp_question){MP_METHOD_WARM, &request, MP_ALL_RANKS}, false));
+    from_new_daemon(flushed, plans, (mp_service_stats){.store_hits = 1});
     mp_service_free(service);
+}
+END_TEST
+
+START_TEST(a_search_is_shared_only_where_checking_it_is_the_quicker)
+{
+    mp_plan_request request = {.mesh = {.axes = "a=2,b=2,c=2,d=2,e=2"},
+                               .shape = (const int64_t[]){4096, 4096, 4096},
+                               .ndim = 3,
+                               .from = "(a,b),c,(d,e)",
+                               .to = "e,(c,a),b",
+                               .options.topology.ranks_per_node = 8};
+    const mp_service_stats built = {.plans_built = 1};
+    mp_store store = empty_store(1000);
+    from_new_daemon(store, &request, built);
+    from_new_daemon(store, &request, (mp_service_stats){.store_hits = 1});
+
+    request.mesh.axes = "a=16,b=32,c=8,d=4,e=8";
+    from_new_daemon(empty_store(1000), &request, built);
+    ck_assert(!shelf.fetches && !shelf.publications);
+
+    /* Its transfers are too many to check, which is no sign of damage. */
+    store = empty_store(0);
+    from_new_daemon(store, &request, built);
+    from_new_daemon(store, &request, built);
 }
 END_TEST
 
@@ -255,4 +284,5 @@ SUITE("call", ranks_and_axis_names_share_one_plan, answers_are_recalled_by_their
       a_long_list_is_sent_once, only_long_phases_leave_the_loop,
       identical_misses_are_planned_once_even_without_a_cache,
       a_cancelled_leader_leaves_the_work_to_its_followers, the_store_is_believed_only_after_a_check,
+      a_search_is_shared_only_where_checking_it_is_the_quicker,
       warming_plans_ahead_for_every_rank_and_the_store)

@@ -39,6 +39,9 @@ static inline mp_status mp_arena_fail(const mp_arena *arena, mp_error *err)
     return mp_arena_describe_failure(arena, err) == MP_ELIMIT ? MP_ELIMIT : MP_ENOMEM;
 }
 
+/* How many allocations have ever failed. */
+size_t mp_arena_failures(const mp_arena *arena);
+
 /* Bytes taken from the system. */
 size_t mp_arena_bytes(const mp_arena *arena);
 

@@ -17,6 +17,12 @@ static int64_t effort_us(const mp_problem *problem)
     return MP_QUICK_US + search_us;
 }
 
+/* A search does not visit every rank, but the checker does. */
+static int64_t check_us(const mp_problem *problem)
+{
+    return (int64_t)problem->src.mesh.rank_count + problem->dst.mesh.rank_count;
+}
+
 static mp_status prepare(mp_job *job, mp_error *err)
 {
     struct {
@@ -28,6 +34,7 @@ static mp_status prepare(mp_job *job, mp_error *err)
     job->problem = &parsed->problem;
     job->key = (mp_key){MP_METHOD_PLAN, {parsed->key, mp_problem_key(job->problem, parsed->key)}};
     job->effort_us = effort_us(job->problem);
+    job->check_us = check_us(job->problem);
     return MP_OK;
 }
 

@@ -10,6 +10,7 @@ static mp_status warm_one(const mp_job *whole, const mp_handler *handler, const 
     MP_TRY(handler->prepare(&job, err));
     if (mp_job_find_plan(&job)) {
         warmed->cached++;
+        mp_job_publish_plan(&job); /* the store may have been down, or have lost it */
     } else {
         bool fetched;
         MP_TRY(mp_job_obtain_plan(&job, handler, &fetched, err));
