@@ -2,21 +2,20 @@
 
 #include <stdlib.h>
 
-enum { STEPS_PER_REPORT = 1 << 16 };
-
-static mp_status (*const stages[])(mp_builder *) = {
-    mp_bundle_cells, mp_list_deliveries, mp_find_floor, mp_shape_deliveries,
-    mp_choose_grain, mp_lay_routes,      mp_deal_lanes,
+enum {
+    STEPS_PER_REPORT = 1 << 16,
+    STAGE_COUNT = 3,       /* bundles, and each try at the traffic */
+    TOLERATED_SHARE = 50,  /* of the floor, by which the busiest link may exceed it */
+    SPARE_STEPS = 1 << 25, /* for the second try, beyond a few times those of the first */
 };
-enum { STAGE_COUNT = sizeof stages / sizeof *stages };
 
-/* Progress is in kinds of tensor, then stages, and last the rounds. */
+/* Progress is in kinds of tensor, and then stages. */
 static mp_status report(mp_builder *b)
 {
     const mp_progress *progress = b->progress;
     b->next_report = b->steps + STEPS_PER_REPORT;
     if (progress && progress->report &&
-        !progress->report(progress->context, b->done, b->problem->kinds.count + STAGE_COUNT + 1))
+        !progress->report(progress->context, b->done, b->problem->kinds.count + STAGE_COUNT))
         return mp_fail(b->err, MP_ECANCELLED, "planning the transfer was cancelled");
     return MP_OK;
 }
@@ -24,7 +23,8 @@ static mp_status report(mp_builder *b)
 mp_status mp_builder_spend(mp_builder *b, int64_t steps)
 {
     b->steps += steps;
-    if (b->steps > MP_MAX_TRANSFER_STEPS)
+    b->too_large = b->steps > b->step_limit;
+    if (b->too_large)
         return mp_fail(b->err, MP_ELIMIT,
                        "tensors: planning takes more than the limit of %d steps; move the model in "
                        "several parts",
@@ -59,6 +59,40 @@ mp_set mp_builder_members(const mp_builder *b, int32_t set)
     return (mp_set){b->sets.items.at[set].data, b->tables.sets.at[set].count};
 }
 
+/* From deliveries to a whole plan. */
+static mp_status plan_traffic(mp_builder *b, const mp_transfer_plan **out)
+{
+    mp_tables *t = &b->tables;
+    mp_transfer_cost cost;
+    t->stops.count = t->routes.count = t->lanes.count = t->turns.count = 0;
+    MP_TRY(mp_split_home_deliveries(b));
+    MP_TRY(mp_choose_grain(b));
+    MP_TRY(mp_lay_routes(b));
+    MP_TRY(mp_deal_lanes(b));
+    MP_TRY(mp_pace_rounds(b, &cost));
+    return mp_tables_pack(b->arena, t, &cost, out, b->err);
+}
+
+/* Equal work for all takers makes the fewest messages, and mostly meets the floor. Where it does
+ * not, a second try weighs each worker's load, and replaces `*plan` if it is clearly better. */
+static mp_status rebalance(mp_builder *b, const mp_transfer_plan **plan)
+{
+    int64_t busiest = mp_transfer_plan_cost(*plan).busiest_link_bytes;
+    int64_t tolerated = b->floor_bytes / TOLERATED_SHARE;
+    if (busiest <= b->floor_bytes + tolerated)
+        return MP_OK;
+    b->step_limit = mp_min(b->step_limit, 4 * b->steps + SPARE_STEPS);
+    const mp_transfer_plan *second = NULL;
+    mp_status status = mp_choose_outlets(b);
+    if (status == MP_OK)
+        status = plan_traffic(b, &second);
+    if (status != MP_OK)
+        return b->too_large ? MP_OK : status;
+    if (mp_transfer_plan_cost(second).busiest_link_bytes + tolerated / 2 < busiest)
+        *plan = second;
+    return MP_OK;
+}
+
 mp_status mp_transfer_build(mp_arena *arena, const mp_transfer_problem *problem,
                             const mp_progress *progress, const mp_transfer_plan **out,
                             mp_error *err)
@@ -67,7 +101,8 @@ mp_status mp_transfer_build(mp_arena *arena, const mp_transfer_problem *problem,
                     .err = err,
                     .problem = problem,
                     .tables = {.problem = problem},
-                    .progress = progress};
+                    .progress = progress,
+                    .step_limit = MP_MAX_TRANSFER_STEPS};
     MP_TRY(mp_foresee_cells(&b));
     MP_TRY(mp_list_workers(&b));
     for (int32_t kind = 0; kind < problem->kinds.count; kind++, b.done++) {
@@ -75,11 +110,18 @@ mp_status mp_transfer_build(mp_arena *arena, const mp_transfer_problem *problem,
         MP_TRY(mp_list_patches(&b, kind));
         MP_TRY(mp_cut_cells(&b, kind, first_patch));
     }
-    for (int stage = 0; stage < STAGE_COUNT; stage++, b.done++)
-        MP_TRY(stages[stage](&b));
-    mp_transfer_cost cost;
-    MP_TRY(mp_pace_rounds(&b, &cost));
+    MP_TRY(mp_bundle_cells(&b));
+    MP_TRY(mp_list_deliveries(&b));
+    MP_TRY(mp_find_floor(&b));
+    b.done++;
+    mp_deliveries listed = b.deliveries;
+    const mp_transfer_plan *plan;
+    MP_TRY(plan_traffic(&b, &plan));
+    b.done++;
+    b.deliveries = listed;
+    MP_TRY(rebalance(&b, &plan));
     b.done++;
     MP_TRY(report(&b));
-    return mp_tables_pack(arena, &b.tables, &cost, out, err);
+    *out = plan;
+    return MP_OK;
 }

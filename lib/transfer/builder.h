@@ -6,17 +6,21 @@
 
 /* The takers that one stream reaches through the same family of routes. */
 typedef struct mp_audience {
-    mp_set sites;  /* one for each node */
-    bool at_home;  /* the first site is on its senders' node */
-    int64_t bytes; /* of all its deliveries */
+    mp_set sites;   /* one for each node */
+    bool at_home;   /* the first site is on its senders' node */
+    int32_t outlet; /* if more follow that one, the place in it of the taker that feeds them */
+    int64_t bytes;  /* of all its deliveries */
     mp_range routes;
 } mp_audience;
 
-/* A whole bundle, from any of some holders to some of its takers. */
+/* A part of a bundle, from any of some holders to some of its takers. */
 typedef struct mp_delivery {
     int32_t bundle, senders, audience;
-    int64_t offset_bytes; /* in its audience's stream */
+    int64_t first_byte, bytes; /* in its bundle's stream */
+    int64_t offset_bytes;      /* in its audience's stream */
 } mp_delivery;
+
+typedef MP_LIST(mp_delivery) mp_deliveries;
 
 typedef struct mp_builder {
     mp_arena *arena;
@@ -25,7 +29,8 @@ typedef struct mp_builder {
     mp_tables tables;
 
     const mp_progress *progress;
-    int64_t done, steps, next_report;
+    int64_t done, steps, step_limit, next_report;
+    bool too_large; /* failed at a limit that is the same on every machine, as memory is not */
 
     mp_interner sets;
     mp_range *node_of; /* for each worker, the workers of its node */
@@ -35,10 +40,13 @@ typedef struct mp_builder {
 
     mp_interner audience_keys;
     MP_LIST(mp_audience) audiences;
-    MP_LIST(mp_delivery) deliveries;
+    mp_deliveries deliveries;
     int64_t floor_bytes;
     bool pools_overlap;      /* some worker both sends to other nodes and takes from them */
     int64_t most_deliveries; /* that one worker has a part in */
+    /* What each worker sends to other nodes: its own node's data, and then the routes laid so far.
+     * NULL while routes give all takers equal work. */
+    int64_t *sent;
 } mp_builder;
 
 /* Counts work against the limit, and now and then reports progress. */
@@ -51,9 +59,30 @@ mp_status mp_builder_scratch_set(mp_builder *b, int32_t *set);
 /* The set's members, in a copy that stays put while more sets are made. */
 mp_set mp_builder_members(const mp_builder *b, int32_t set);
 
-static inline int64_t mp_bundle_bytes(const mp_bundle *bundle)
+/* The first site of a delivery's audience. */
+static inline mp_set mp_delivery_site(const mp_builder *b, const mp_delivery *delivery)
 {
-    return bundle->elements * bundle->item_bytes;
+    return mp_builder_members(b, b->audiences.at[delivery->audience].sites.at[0]);
+}
+
+static inline bool mp_delivery_at_home(const mp_builder *b, const mp_delivery *delivery)
+{
+    return b->audiences.at[delivery->audience].at_home;
+}
+
+/* A delivery at home that is more than a holder's copy to itself. */
+static inline bool mp_delivery_to_neighbours(const mp_builder *b, const mp_delivery *delivery)
+{
+    return mp_delivery_at_home(b, delivery) &&
+           mp_delivery_site(b, delivery).at[0] != mp_builder_members(b, delivery->senders).at[0];
+}
+
+/* Where the deliveries of the same bundle start. */
+static inline const mp_delivery *mp_first_delivery(const mp_builder *b, const mp_delivery *delivery)
+{
+    while (delivery > b->deliveries.at && delivery[-1].bundle == delivery->bundle)
+        delivery--;
+    return delivery;
 }
 
 /* Refuses at once what would plainly pass the limit on work. */
@@ -65,16 +94,30 @@ mp_status mp_cut_cells(mp_builder *b, int32_t kind, int32_t first_patch);
 mp_status mp_bundle_cells(mp_builder *b);
 mp_status mp_list_deliveries(mp_builder *b);
 mp_status mp_find_floor(mp_builder *b);
-/* Changes deliveries to suit how busy their senders are. */
-mp_status mp_shape_deliveries(mp_builder *b);
+/* Lets takers on a holder's node pass on what the holders are too busy to send. Sets `sent`. */
+mp_status mp_choose_outlets(mp_builder *b);
+/* Serves each taker at home on its own, unless that would crowd the senders. */
+mp_status mp_split_home_deliveries(mp_builder *b);
 mp_status mp_choose_grain(mp_builder *b);
 mp_status mp_lay_routes(mp_builder *b);
 mp_status mp_deal_lanes(mp_builder *b);
 mp_status mp_pace_rounds(mp_builder *b, mp_transfer_cost *cost);
 mp_status mp_take_turns(mp_builder *b);
 
-/* The audience of these sites. */
-mp_status mp_builder_audience(mp_builder *b, const int32_t *sites, int32_t count, bool at_home,
-                              int32_t *audience);
+/* The number of the audience with these sites, `at_home` and `outlet`. */
+mp_status mp_builder_audience(mp_builder *b, mp_audience wanted, int32_t *audience);
+
+typedef struct mp_share {
+    int64_t bytes;
+    int32_t worker, tag;
+} mp_share;
+
+/* By bytes, and then worker. */
+int mp_compare_shares(const void *left, const void *right);
+
+/* Shares `bytes` among the least loaded of `count` distinct workers, as water fills a basin, and
+ * adds them to `load`. Reorders `shares`, so that those which get any come first. */
+void mp_level(const mp_builder *b, int64_t *load, bool at_home, int64_t bytes, mp_share *shares,
+              int32_t count);
 
 #endif

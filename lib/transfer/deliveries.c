@@ -11,19 +11,24 @@ typedef struct sorter {
     mp_indices sites;
 } sorter;
 
-mp_status mp_builder_audience(mp_builder *b, const int32_t *sites, int32_t count, bool at_home,
-                              int32_t *audience)
+mp_status mp_builder_audience(mp_builder *b, mp_audience wanted, int32_t *audience)
 {
-    MP_PUSH(b->arena, b->scratch, b->err, at_home);
-    MP_APPEND(b->arena, b->scratch, sites, count, b->err);
+    MP_PUSH(b->arena, b->scratch, b->err, wanted.at_home ? wanted.outlet : -1);
+    MP_APPEND(b->arena, b->scratch, wanted.sites.at, wanted.sites.count, b->err);
     MP_TRY(mp_intern(b->arena, &b->audience_keys, b->scratch.at,
-                     (size_t)b->scratch.count * sizeof *sites, audience, b->err));
+                     (size_t)b->scratch.count * sizeof(int32_t), audience, b->err));
     b->scratch.count = 0;
-    const int32_t *key = b->audience_keys.items.at[*audience].data;
+    wanted.sites.at = (const int32_t *)b->audience_keys.items.at[*audience].data + 1;
     if (*audience == b->audiences.count)
-        MP_PUSH(b->arena, b->audiences, b->err,
-                (mp_audience){.sites = {key + 1, count}, .at_home = at_home});
-    return mp_builder_spend(b, count);
+        MP_PUSH(b->arena, b->audiences, b->err, wanted);
+    return mp_builder_spend(b, wanted.sites.count);
+}
+
+static mp_delivery whole_bundle(const mp_builder *b, int32_t bundle, int32_t senders)
+{
+    const mp_bundle *whole = &b->tables.bundles.at[bundle];
+    return (mp_delivery){
+        .bundle = bundle, .senders = senders, .bytes = whole->elements * whole->item_bytes};
 }
 
 static mp_set members_from(mp_set set, int32_t worker)
@@ -44,8 +49,9 @@ static mp_set take_node(const mp_builder *b, mp_set *set)
 
 static mp_status deliver_at_home(mp_builder *b, int32_t bundle, int32_t senders, int32_t site)
 {
-    mp_delivery delivery = {.bundle = bundle, .senders = senders};
-    MP_TRY(mp_builder_audience(b, &site, 1, true, &delivery.audience));
+    mp_delivery delivery = whole_bundle(b, bundle, senders);
+    MP_TRY(mp_builder_audience(b, (mp_audience){.sites = {&site, 1}, .at_home = true},
+                               &delivery.audience));
     MP_PUSH(b->arena, b->deliveries, b->err, delivery);
     return MP_OK;
 }
@@ -120,7 +126,8 @@ static mp_status find_remote_audience(sorter *s, int32_t length, int32_t *audien
     }
     *audience = -1;
     if (s->sites.count)
-        MP_TRY(mp_builder_audience(b, s->sites.at, s->sites.count, false, audience));
+        MP_TRY(mp_builder_audience(b, (mp_audience){.sites = {s->sites.at, s->sites.count}},
+                                   audience));
     s->remote_audiences.at[number] = *audience;
     return MP_OK;
 }
@@ -145,7 +152,7 @@ static mp_status deliver_bundle(sorter *s, int32_t number)
         }
         MP_TRY(mp_builder_spend(b, 1));
     }
-    mp_delivery remote = {.bundle = number, .senders = bundle->holders};
+    mp_delivery remote = whole_bundle(b, number, bundle->holders);
     MP_TRY(find_remote_audience(s, s->key.count, &remote.audience));
     if (remote.audience >= 0)
         MP_PUSH(b->arena, b->deliveries, b->err, remote);

@@ -1,72 +1,34 @@
 /* What deliveries ask of the links, before any sender is chosen. This gives the floor, and shows
- * which holders are so busy that the takers on their node should help. */
+ * which holders have time to serve each taker on their node themselves. */
 #include "transfer/builder.h"
 
 enum { ABROAD, AT_HOME, PLACES };
 
 /* Bytes for each set. */
 typedef struct demand {
-    int64_t *sent[PLACES];  /* if senders serve each taker at home, and one abroad */
+    int64_t *served;        /* by senders, if they serve each taker at home */
     int64_t *taken[PLACES]; /* by a site */
 } demand;
-
-static mp_set only_site(const mp_builder *b, const mp_delivery *delivery)
-{
-    return mp_builder_members(b, b->audiences.at[delivery->audience].sites.at[0]);
-}
-
-static bool is_at_home(const mp_builder *b, const mp_delivery *delivery)
-{
-    return b->audiences.at[delivery->audience].at_home;
-}
-
-/* A delivery at home that is more than a holder's copy to itself. */
-static bool has_neighbours(const mp_builder *b, const mp_delivery *delivery)
-{
-    return is_at_home(b, delivery) &&
-           only_site(b, delivery).at[0] != mp_builder_members(b, delivery->senders).at[0];
-}
-
-static mp_delivery *first_of_bundle(const mp_builder *b, mp_delivery *delivery)
-{
-    while (delivery > b->deliveries.at && delivery[-1].bundle == delivery->bundle)
-        delivery--;
-    return delivery;
-}
-
-/* For a delivery abroad, the one to the most neighbours of the bundle's holders, or NULL. */
-static mp_delivery *most_neighbours(const mp_builder *b, mp_delivery *abroad)
-{
-    mp_delivery *best = NULL;
-    for (mp_delivery *d = first_of_bundle(b, abroad); d < abroad; d++)
-        if (has_neighbours(b, d) && (!best || only_site(b, d).count > only_site(b, best).count))
-            best = d;
-    return best;
-}
 
 static mp_status add_up_demand(mp_builder *b, demand *out)
 {
     int64_t *heard;
     MP_ZEROED(b->arena, heard, b->audiences.count, b->err);
-    for (int place = 0; place < PLACES; place++) {
-        MP_ZEROED(b->arena, out->sent[place], b->tables.sets.count, b->err);
+    MP_ZEROED(b->arena, out->served, b->tables.sets.count, b->err);
+    for (int place = 0; place < PLACES; place++)
         MP_ZEROED(b->arena, out->taken[place], b->tables.sets.count, b->err);
-    }
     for (int32_t i = 0; i < b->deliveries.count; i++) {
         const mp_delivery *d = &b->deliveries.at[i];
-        int64_t bytes = mp_bundle_bytes(&b->tables.bundles.at[d->bundle]);
-        if (!is_at_home(b, d))
-            out->sent[ABROAD][d->senders] += bytes;
-        else if (has_neighbours(b, d))
-            out->sent[AT_HOME][d->senders] += bytes * only_site(b, d).count;
-        else
+        if (mp_delivery_to_neighbours(b, d))
+            out->served[d->senders] += d->bytes * mp_delivery_site(b, d).count;
+        else if (mp_delivery_at_home(b, d))
             continue;
-        heard[d->audience] += bytes;
+        heard[d->audience] += d->bytes;
     }
     for (int32_t k = 0; k < b->audiences.count; k++) {
         const mp_audience *audience = &b->audiences.at[k];
         for (int32_t i = 0; i < audience->sites.count; i++)
-            out->taken[audience->at_home][audience->sites.at[i]] += heard[k];
+            out->taken[i < audience->at_home][audience->sites.at[i]] += heard[k];
     }
     return MP_OK;
 }
@@ -162,16 +124,19 @@ mp_status mp_find_floor(mp_builder *b)
     MP_ZEROED(b->arena, unaided, t->sets.count, b->err);
     for (int32_t i = 0; i < b->deliveries.count; i++) {
         mp_delivery *abroad = &b->deliveries.at[i];
-        if (is_at_home(b, abroad))
+        if (mp_delivery_at_home(b, abroad))
             continue;
-        int64_t bytes = mp_bundle_bytes(&t->bundles.at[abroad->bundle]);
+        int64_t bytes = abroad->bytes, alone = bytes;
         int32_t first = mp_builder_members(b, abroad->senders).at[0];
         enlist(b, &senders, abroad->senders, first);
         senders.bytes[first] += bytes;
-        for (mp_delivery *d = first_of_bundle(b, abroad); d < abroad; d++)
-            if (has_neighbours(b, d))
+        for (const mp_delivery *d = mp_first_delivery(b, abroad); d < abroad; d++) {
+            if (mp_delivery_to_neighbours(b, d)) {
                 enlist(b, &senders, b->audiences.at[d->audience].sites.at[0], first);
-        unaided[abroad->senders] += most_neighbours(b, abroad) ? 0 : bytes;
+                alone = 0;
+            }
+        }
+        unaided[abroad->senders] += alone;
     }
     for (int32_t set = 0; set < t->sets.count; set++) {
         mp_set members = mp_builder_members(b, set);
@@ -188,67 +153,15 @@ mp_status mp_find_floor(mp_builder *b)
     return raise_floor(b, &takers);
 }
 
-static int64_t busiest_of(const int64_t *bytes, mp_set workers)
-{
-    int64_t most = 0;
-    for (int32_t i = 0; i < workers.count; i++)
-        most = mp_max(most, bytes[workers.at[i]]);
-    return most;
-}
-
-static void share_among(int64_t *bytes, mp_set workers, int64_t total)
-{
-    for (int32_t i = 0; i < workers.count; i++)
-        bytes[workers.at[i]] += total / workers.count;
-}
-
-typedef struct pressure {
-    int64_t *sent; /* by each worker */
-    bool *crowded; /* whether a set has a member that sends clearly more than any rank takes */
-} pressure;
-
-static mp_status find_pressure(mp_builder *b, const demand *asked, int place, pressure *out)
-{
-    int64_t *taken;
-    MP_TRY(spread(b, asked->sent[place], true, &out->sent));
-    MP_TRY(spread(b, asked->taken[place], place == ABROAD, &taken));
-    int64_t most = largest(taken, b->tables.workers.count);
-    MP_ALLOC(b->arena, out->crowded, b->tables.sets.count, b->err);
-    for (int32_t set = 0; set < b->tables.sets.count; set++)
-        out->crowded[set] = busiest_of(out->sent, mp_builder_members(b, set)) > most + most / 8;
-    return MP_OK;
-}
-
-/* Neighbours take the data anyway, and pass it on over their own links if those are less busy. */
-static mp_status leave_through_neighbours(mp_builder *b, mp_delivery *abroad, int64_t *sent,
-                                          mp_indices *sites)
-{
-    mp_delivery *home = most_neighbours(b, abroad);
-    if (!home)
-        return MP_OK;
-    mp_set holders = mp_builder_members(b, abroad->senders), neighbours = only_site(b, home);
-    int64_t bytes = mp_bundle_bytes(&b->tables.bundles.at[abroad->bundle]);
-    MP_TRY(mp_builder_spend(b, holders.count + neighbours.count));
-    if (busiest_of(sent, neighbours) + bytes / neighbours.count >= busiest_of(sent, holders))
-        return MP_OK;
-    share_among(sent, holders, -bytes);
-    share_among(sent, neighbours, bytes);
-    mp_set others = b->audiences.at[abroad->audience].sites;
-    sites->count = 0;
-    MP_PUSH(b->arena, *sites, b->err, b->audiences.at[home->audience].sites.at[0]);
-    MP_APPEND(b->arena, *sites, others.at, others.count, b->err);
-    abroad->audience = -1;
-    return mp_builder_audience(b, sites->at, sites->count, true, &home->audience);
-}
-
 /* One delivery for each taker saves the hop through a gateway. */
 static mp_status serve_directly(mp_builder *b, mp_delivery delivery)
 {
-    mp_set takers = only_site(b, &delivery);
+    mp_set takers = mp_delivery_site(b, &delivery);
     for (int32_t i = 0, places, site; i < takers.count; i += places) {
         places = mp_set_below(takers, takers.at[i] + 1) - i;
         MP_TRY(mp_builder_set(b, takers.at + i, places, &site));
-        MP_TRY(mp_builder_audience(b, &site, 1, true, &delivery.audience));
+        MP_TRY(mp_builder_audience(b, (mp_audience){.sites = {&site, 1}, .at_home = true},
+                                   &delivery.audience));
         MP_PUSH(b->arena, b->deliveries, b->err, delivery);
     }
     return MP_OK;
@@ -271,28 +184,35 @@ static mp_status count_deliveries(mp_builder *b)
     return MP_OK;
 }
 
-mp_status mp_shape_deliveries(mp_builder *b)
+/* For each set, whether a member would send clearly more inside its node than any rank takes. */
+static mp_status find_crowded(mp_builder *b, bool **crowded)
 {
     demand asked;
-    pressure on[PLACES];
-    mp_indices sites = {0};
+    int64_t *served, *taken;
     MP_TRY(add_up_demand(b, &asked));
-    for (int place = 0; place < PLACES; place++)
-        MP_TRY(find_pressure(b, &asked, place, &on[place]));
-    mp_delivery *listed = b->deliveries.at;
-    int32_t count = b->deliveries.count;
-    for (int32_t i = 0; i < count; i++)
-        if (!is_at_home(b, &listed[i]) && on[ABROAD].crowded[listed[i].senders])
-            MP_TRY(leave_through_neighbours(b, &listed[i], on[ABROAD].sent, &sites));
+    MP_TRY(spread(b, asked.served, true, &served));
+    MP_TRY(spread(b, asked.taken[AT_HOME], false, &taken));
+    int64_t most = largest(taken, b->tables.workers.count);
+    MP_ZEROED(b->arena, *crowded, b->tables.sets.count, b->err);
+    for (int32_t set = 0; set < b->tables.sets.count; set++) {
+        mp_set members = mp_builder_members(b, set);
+        for (int32_t i = 0; i < members.count; i++)
+            (*crowded)[set] |= served[members.at[i]] > most + most / 8;
+    }
+    return MP_OK;
+}
 
-    memset(&b->deliveries, 0, sizeof b->deliveries);
-    MP_RESERVE(b->arena, b->deliveries, count, b->err);
-    for (int32_t i = 0; i < count; i++) {
-        mp_delivery d = listed[i];
-        if (d.audience < 0)
-            continue;
-        if (is_at_home(b, &d) && b->audiences.at[d.audience].sites.count == 1 &&
-            !on[AT_HOME].crowded[d.senders])
+mp_status mp_split_home_deliveries(mp_builder *b)
+{
+    bool *crowded;
+    MP_TRY(find_crowded(b, &crowded));
+    mp_deliveries listed = b->deliveries;
+    b->deliveries = (mp_deliveries){0};
+    MP_RESERVE(b->arena, b->deliveries, listed.count, b->err);
+    for (int32_t i = 0; i < listed.count; i++) {
+        mp_delivery d = listed.at[i];
+        if (mp_delivery_at_home(b, &d) && b->audiences.at[d.audience].sites.count == 1 &&
+            !crowded[d.senders])
             MP_TRY(serve_directly(b, d));
         else
             MP_PUSH(b->arena, b->deliveries, b->err, d);

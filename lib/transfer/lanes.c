@@ -4,16 +4,7 @@
 #include "transfer/builder.h"
 #include "transfer/stream.h"
 
-#include <stdlib.h>
-
-/* Each further sender is a further message in every round, so none joins for a trifle of the floor,
- * nor when the others' links are mostly idle. */
-enum { TRIFLES_IN_FLOOR = 1024, IDLE_SHARE = 64, STEPS_PER_LANE = 16 };
-
-typedef struct sender {
-    int64_t bytes; /* its load, and once levelled, its share */
-    int32_t worker;
-} sender;
+enum { STEPS_PER_LANE = 16 };
 
 /* The route that takes the next lanes of a stripe. When the caps are tight, it is followed by a
  * twin with the same stops, whose hops can take other turns. */
@@ -27,7 +18,7 @@ typedef struct dealer {
     mp_builder *b;
     int64_t *load[2]; /* what each worker sends to other nodes, and inside its own */
     stripe *stripes;  /* for each route first laid */
-    sender *senders;
+    mp_share *senders;
 } dealer;
 
 /* Loads each gateway with what it passes on. */
@@ -55,35 +46,6 @@ static void cut_stripes(dealer *d, const mp_audience *audience)
     }
 }
 
-static int compare_senders(const void *left, const void *right)
-{
-    const sender *a = left, *b = right;
-    return a->bytes != b->bytes ? mp_compare(a->bytes, b->bytes) : mp_compare(a->worker, b->worker);
-}
-
-/* Shares `bytes` among the least loaded of `workers`, as water fills a basin. */
-static void level(dealer *d, mp_set workers, bool at_home, int64_t bytes)
-{
-    int64_t *load = d->load[at_home], floor = at_home ? 0 : d->b->floor_bytes;
-    sender *senders = d->senders;
-    int32_t count = 0;
-    for (int32_t i = 0; i < workers.count; i++)
-        if (!mp_set_repeat(workers, i))
-            senders[count++] = (sender){load[workers.at[i]], workers.at[i]};
-    qsort(senders, (size_t)count, sizeof *senders, compare_senders);
-    int64_t trifle = 1 + mp_max(d->b->tables.pacing.grain_bytes - 1, floor / TRIFLES_IN_FLOOR);
-    count = (int32_t)mp_min(count, mp_ceil_div(bytes, trifle));
-    int64_t water = bytes + senders[0].bytes;
-    int32_t wet = 1;
-    for (; wet < count && mp_max(senders[wet].bytes, floor / IDLE_SHARE) < water / wet; wet++)
-        water += senders[wet].bytes;
-    for (int32_t i = 0; i < wet; i++) {
-        int64_t height = water / wet + (i < water % wet);
-        senders[i].bytes = height - senders[i].bytes;
-        load[senders[i].worker] = height;
-    }
-}
-
 static mp_status add_lane(dealer *d, mp_lane lane, stripe *along)
 {
     mp_builder *b = d->b;
@@ -102,13 +64,14 @@ static mp_status add_lane(dealer *d, mp_lane lane, stripe *along)
 }
 
 /* Deals a delivery to the senders from `*next` on, using up their shares. */
-static mp_status deal(dealer *d, const mp_delivery *delivery, sender **next)
+static mp_status deal(dealer *d, const mp_delivery *delivery, mp_share **next)
 {
     const mp_tables *t = &d->b->tables;
     const mp_bundle *bundle = &t->bundles.at[delivery->bundle];
     stripe *along = d->stripes + d->b->audiences.at[delivery->audience].routes.first;
-    mp_lane lane = {.bundle = delivery->bundle};
-    for (int64_t at = 0, bytes = mp_bundle_bytes(bundle); at < bytes;) {
+    mp_lane lane = {.bundle = delivery->bundle,
+                    .end = mp_stream_snap(t, bundle, delivery->first_byte / bundle->item_bytes)};
+    for (int64_t at = 0, bytes = delivery->bytes; at < bytes;) {
         while (along->end_bytes <= delivery->offset_bytes + at)
             along++;
         while (!(*next)->bytes)
@@ -118,7 +81,7 @@ static mp_status deal(dealer *d, const mp_delivery *delivery, sender **next)
         at += step;
         (*next)->bytes -= step;
         lane.begin = lane.end;
-        lane.end = mp_stream_snap(t, bundle, at / bundle->item_bytes);
+        lane.end = mp_stream_snap(t, bundle, (delivery->first_byte + at) / bundle->item_bytes);
         lane.sender = (*next)->worker;
         if (lane.begin < lane.end)
             MP_TRY(add_lane(d, lane, along));
@@ -132,10 +95,15 @@ static mp_status deal_pool(dealer *d, const int32_t *deliveries, int32_t count)
     const mp_delivery *all = b->deliveries.at, *first = &all[deliveries[0]];
     int64_t bytes = 0;
     for (int32_t i = 0; i < count; i++)
-        bytes += mp_bundle_bytes(&b->tables.bundles.at[all[deliveries[i]].bundle]);
-    level(d, mp_builder_members(b, first->senders), b->audiences.at[first->audience].at_home,
-          bytes);
-    sender *next = d->senders;
+        bytes += all[deliveries[i]].bytes;
+    mp_set holders = mp_builder_members(b, first->senders);
+    int32_t senders = 0;
+    for (int32_t i = 0; i < holders.count; i++)
+        if (!mp_set_repeat(holders, i))
+            d->senders[senders++] = (mp_share){.worker = holders.at[i]};
+    bool at_home = mp_delivery_at_home(b, first);
+    mp_level(b, d->load[at_home], at_home, bytes, d->senders, senders);
+    mp_share *next = d->senders;
     for (int32_t i = 0; i < count; i++)
         MP_TRY(deal(d, &all[deliveries[i]], &next));
     return MP_OK;

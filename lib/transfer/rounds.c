@@ -24,6 +24,7 @@ mp_status mp_choose_grain(mp_builder *b)
     t->pacing = (mp_pacing){.grain_bytes = mp_max(1, grain), .slices = 1, .turns = 1};
     for (int32_t k = 0; k < t->bundles.count; k++) {
         mp_bundle *bundle = &t->bundles.at[k];
+        bundle->unit = 0;
         for (int32_t i = 0; i < bundle->cells.count; i++) {
             const mp_cell *cell = &t->cells.at[bundle->cells.first + i];
             bundle->unit = mp_max(bundle->unit, mp_cell_unit(t, cell));
@@ -57,10 +58,11 @@ static int64_t count_slices(const mp_tables *t, const mp_measurement *whole)
     return slices;
 }
 
-static mp_status check_rounds(const mp_builder *b, int64_t rounds)
+static mp_status check_rounds(mp_builder *b, int64_t rounds)
 {
     if (rounds <= MP_MAX_TRANSFER_ROUNDS)
         return MP_OK;
+    b->too_large = true;
     return mp_fail(b->err, MP_ELIMIT,
                    "max_round_bytes: %" PRId64 ", with max_round_ops %" PRId64
                    ", needs more rounds than the limit of %d",

@@ -3,10 +3,25 @@
  * Each route is a binary tree over the nodes. Half of the trees start halfway round the list of
  * nodes, so a node that passes data on to two others in one half is a leaf in the other: no node
  * sends more than it takes, as in a chain, but the depth is only the logarithm. Within each half,
- * the ranks of a node take turns as its gateway. */
+ * the ranks of a node take turns as its gateway.
+ *
+ * When loads are weighed there are more routes, each with a small part of the floor. A node's
+ * gateway is then the taker that has taken the least, and those that have sent the most are the
+ * leaves. */
 #include "transfer/builder.h"
 
+#include <stdlib.h>
+
 enum { MOST_STRIPES = 64, MOST_TREES = 16, STEPS_PER_STOP = 4 };
+/* Weighed routes carry this part of the floor, or more where there would be too many stops. */
+enum { ROUTES_IN_FLOOR = 64, MOST_WEIGHED_STOPS = 1 << 19 };
+
+typedef struct router {
+    mp_builder *b;
+    mp_share *gateways; /* of the route being laid, in its order, each tagged with its site */
+    int32_t rotation;
+    int64_t *taken; /* by each worker from other nodes, if loads are weighed */
+} router;
 
 /* A count that every site's size divides, if there is a small one. */
 static int32_t count_stripes(const mp_builder *b, mp_set sites)
@@ -27,8 +42,9 @@ static int32_t count_trees(const mp_builder *b, int32_t nodes)
     return nodes <= (b->pools_overlap ? MOST_TREES : 2) ? (int32_t)mp_max(nodes, 1) : 2;
 }
 
-static mp_status lay_route(mp_builder *b, const mp_audience *audience, int32_t stripe, int32_t root)
+static mp_status lay_route(const router *r, const mp_audience *audience)
 {
+    mp_builder *b = r->b;
     mp_tables *t = &b->tables;
     int32_t count = audience->sites.count, home = audience->at_home;
     MP_PUSH(b->arena, t->routes, b->err, (mp_route){.stops = {t->stops.count, count}});
@@ -37,39 +53,104 @@ static mp_status lay_route(mp_builder *b, const mp_audience *audience, int32_t s
     t->stops.count += count;
     for (int32_t i = 0; i < count; i++) {
         /* A stop at home stands above the tree. */
-        int32_t site = audience->sites.at[i < home ? i : home + (root + i - home) % (count - home)];
-        int32_t parent = i <= home ? i - 1 : home + (i - home - 1) / 2;
+        int32_t parent = i <= home ? i - 1 : home + (i - home - 1) / 2, site = r->gateways[i].tag;
         stops[i] = (mp_stop){.site = site,
-                             .gateway = stripe % t->sets.at[site].count,
+                             .gateway = mp_set_below(mp_tables_set(t, site), r->gateways[i].worker),
                              .parent = parent,
                              .depth = parent < 0 ? 0 : stops[parent].depth + 1};
     }
     return mp_builder_spend(b, STEPS_PER_STOP * (int64_t)count);
 }
 
+static mp_status lay_even_routes(router *r, const mp_audience *audience)
+{
+    mp_builder *b = r->b;
+    int32_t stripes = count_stripes(b, audience->sites), nodes = audience->sites.count;
+    int32_t trees = count_trees(b, nodes), all = trees * stripes;
+    int32_t used = (int32_t)mp_min(all, mp_ceil_div(audience->bytes, b->tables.pacing.grain_bytes));
+    /* A stream too short for all its routes takes a few, and the next one takes others. */
+    int32_t first = used < all ? r->rotation : 0;
+    r->rotation += used < all ? used : 0;
+    for (int32_t route = first; route < first + used; route++) {
+        int32_t root = route % all / stripes * nodes / trees;
+        for (int32_t i = 0; i < nodes; i++) {
+            int32_t site = audience->sites.at[(root + i) % nodes];
+            mp_set takers = mp_tables_set(&b->tables, site);
+            r->gateways[i] =
+                (mp_share){.worker = takers.at[route % stripes % takers.count], .tag = site};
+        }
+        MP_TRY(lay_route(r, audience));
+    }
+    return MP_OK;
+}
+
+/* Adds an even share of `bytes` to what each taker abroad takes. */
+static void expect_even_shares(const router *r, const mp_audience *audience, int64_t bytes)
+{
+    for (int32_t i = audience->at_home; i < audience->sites.count; i++) {
+        mp_set takers = mp_builder_members(r->b, audience->sites.at[i]);
+        for (int32_t k = 0; k < takers.count; k++)
+            r->taken[takers.at[k]] += bytes / takers.count;
+    }
+}
+
+static mp_status lay_weighed_route(const router *r, const mp_audience *audience, int64_t bytes)
+{
+    mp_builder *b = r->b;
+    int32_t count = audience->sites.count, home = audience->at_home;
+    for (int32_t i = 0; i < count; i++) {
+        mp_set takers = mp_builder_members(b, audience->sites.at[i]);
+        /* Nodes break ties differently, lest all of a route's gateways be the busy first ranks. */
+        int32_t gateway = takers.at[i < home ? audience->outlet : i % takers.count];
+        for (int32_t k = 0; k < takers.count && i >= home; k++)
+            if (r->taken[takers.at[k]] < r->taken[gateway])
+                gateway = takers.at[k];
+        MP_TRY(mp_builder_spend(b, takers.count));
+        r->taken[gateway] += i < home ? 0 : bytes;
+        r->gateways[i] = (mp_share){b->sent[gateway], gateway, audience->sites.at[i]};
+    }
+    mp_share *tree = r->gateways + home;
+    qsort(tree, (size_t)(count - home), sizeof *tree, mp_compare_shares);
+    for (int32_t i = 1; i < count - home; i++)
+        b->sent[tree[(i - 1) / 2].worker] += bytes;
+    return lay_route(r, audience);
+}
+
+static mp_status lay_weighed_routes(const router *r, const mp_audience *audience)
+{
+    const mp_builder *b = r->b;
+    int64_t parts =
+        mp_min(ROUTES_IN_FLOOR, mp_ceil_div(MOST_WEIGHED_STOPS, b->tables.workers.count));
+    int64_t part = mp_max(b->floor_bytes / parts, b->tables.pacing.grain_bytes);
+    int64_t count = mp_ceil_div(audience->bytes, part);
+    expect_even_shares(r, audience, -audience->bytes);
+    for (int64_t route = 0; route < count; route++)
+        MP_TRY(lay_weighed_route(r, audience, audience->bytes / count));
+    return MP_OK;
+}
+
 mp_status mp_lay_routes(mp_builder *b)
 {
-    mp_tables *t = &b->tables;
+    router r = {.b = b};
+    mp_audience *audiences = b->audiences.at;
+    MP_ALLOC(b->arena, r.gateways, b->tables.workers.count, b->err);
+    MP_ZEROED(b->arena, r.taken, b->tables.workers.count, b->err);
+    for (int32_t k = 0; k < b->audiences.count; k++)
+        audiences[k].bytes = 0;
     for (int32_t i = 0; i < b->deliveries.count; i++) {
         mp_delivery *delivery = &b->deliveries.at[i];
-        mp_audience *audience = &b->audiences.at[delivery->audience];
-        delivery->offset_bytes = audience->bytes;
-        audience->bytes += mp_bundle_bytes(&t->bundles.at[delivery->bundle]);
+        delivery->offset_bytes = audiences[delivery->audience].bytes;
+        audiences[delivery->audience].bytes += delivery->bytes;
     }
-    /* A stream too short for all its routes takes a few, and the next one takes others. */
-    int32_t rotation = 0;
+    for (int32_t k = 0; k < b->audiences.count && b->sent; k++)
+        expect_even_shares(&r, &audiences[k], audiences[k].bytes);
     for (int32_t k = 0; k < b->audiences.count; k++) {
-        mp_audience *audience = &b->audiences.at[k];
-        int32_t stripes = count_stripes(b, audience->sites);
-        int32_t nodes = audience->sites.count - audience->at_home, trees = count_trees(b, nodes);
-        int32_t all = trees * stripes;
-        int32_t used = (int32_t)mp_min(all, mp_ceil_div(audience->bytes, t->pacing.grain_bytes));
-        int32_t first = used < all ? rotation : 0;
-        audience->routes = (mp_range){t->routes.count, used};
-        for (int32_t i = first; i < first + used; i++)
-            MP_TRY(lay_route(b, audience, i % stripes, i % all / stripes * nodes / trees));
-        if (used < all)
-            rotation += used;
+        int32_t first = b->tables.routes.count;
+        if (b->sent && audiences[k].sites.count > audiences[k].at_home)
+            MP_TRY(lay_weighed_routes(&r, &audiences[k]));
+        else
+            MP_TRY(lay_even_routes(&r, &audiences[k]));
+        audiences[k].routes = (mp_range){first, b->tables.routes.count - first};
     }
     return MP_OK;
 }

@@ -75,10 +75,33 @@ END_TEST
 START_TEST(a_lone_holder_borrows_the_links_of_its_node)
 {
     model *m = model_of_pools("all=1", 1, "dp=32", 0, 32, 8);
-    model_add_tensor(m, "w", NUMBERS(112, 8), "None,None", "None,None");
+    model_add_tensor(m, "w", NUMBERS(128, 96), "None,None", "None,None");
     mp_transfer_cost cost = replayed_cost(m);
-    ck_assert_int_eq(cost.floor_bytes, 112 * 8 * 4 / 8);
-    ck_assert_int_eq(cost.busiest_link_bytes, 112 * 8 * 4 / 7);
+    ck_assert_int_eq(cost.floor_bytes, 128 * 96 * 4 / 8);
+    ck_assert_int_le(cost.busiest_link_bytes, cost.floor_bytes * 102 / 100);
+}
+END_TEST
+
+START_TEST(trainers_among_the_engines_stay_near_the_floor)
+{
+    static const struct {
+        const char *train, *from, *infer;
+        int32_t trainers, first_engine, engines, ranks_per_node;
+    } pools[] = {
+        {"dp=4", "dp,None", "dp=16,tp=1", 4, 0, 16, 8},   /* half of a node holds all */
+        {"dp=4", "None,None", "dp=4,tp=4", 4, 0, 16, 8},  /* in copies */
+        {"dp=2", "dp,None", "dp=3,tp=8", 2, 0, 24, 8},    /* each shard has one outlet */
+        {"dp=8", "dp,None", "dp=3,tp=8", 8, 4, 24, 4},    /* one node both holds and relays */
+        {"dp=12", "dp,None", "dp=2,tp=8", 12, 11, 16, 8}, /* the pools share one rank */
+        {"dp=3", "dp,None", "dp=12,tp=2", 3, 3, 24, 6},   /* or only a node */
+    };
+    for (size_t i = 0; i < sizeof pools / sizeof *pools; i++) {
+        model *m = model_of_pools(pools[i].train, pools[i].trainers, pools[i].infer,
+                                  pools[i].first_engine, pools[i].engines, pools[i].ranks_per_node);
+        model_add_tensor(m, "w", NUMBERS(96, 96), pools[i].from, "None,tp");
+        mp_transfer_cost cost = replayed_cost(m);
+        ck_assert_int_le(cost.busiest_link_bytes, cost.floor_bytes * 105 / 100);
+    }
 }
 END_TEST
 
@@ -206,8 +229,9 @@ END_TEST
 SUITE("transfer plans", random_models_arrive_whole,
       data_enters_a_node_in_stripes_and_is_shared_there, an_unchanged_layout_moves_nothing,
       replicas_share_the_sending, one_node_reaches_many_nodes_at_the_floor,
-      a_lone_holder_borrows_the_links_of_its_node, a_lone_holder_sends_each_shard_through_its_taker,
-      a_gather_on_the_same_ranks_meets_the_floor, tied_weights_cross_the_network_once,
-      a_padded_vocabulary_leaves_its_padding_behind, caps_of_one_element_and_one_message_hold,
-      nothing_to_move_takes_no_rounds, a_bystander_gets_empty_rounds,
-      more_layers_make_no_larger_plan, long_work_reports_progress_and_can_be_cancelled)
+      a_lone_holder_borrows_the_links_of_its_node, trainers_among_the_engines_stay_near_the_floor,
+      a_lone_holder_sends_each_shard_through_its_taker, a_gather_on_the_same_ranks_meets_the_floor,
+      tied_weights_cross_the_network_once, a_padded_vocabulary_leaves_its_padding_behind,
+      caps_of_one_element_and_one_message_hold, nothing_to_move_takes_no_rounds,
+      a_bystander_gets_empty_rounds, more_layers_make_no_larger_plan,
+      long_work_reports_progress_and_can_be_cancelled)

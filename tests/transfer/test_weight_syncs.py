@@ -58,6 +58,15 @@ def test_links_stay_at_the_floor(ask, sync):
     assert max(max(port_loads(phase).values(), default=0) for phase in phases) <= CAP
 
 
+@pytest.mark.parametrize("layout", [(2, 2, 1, 6, 4), (1, 2, 1, 3, 8)], ids=str)
+def test_a_few_trainers_inside_the_pool_of_engines_meet_the_floor(ask, layout):
+    answer = ask(WeightSync("Llama-3-8B", *layout, fsdp=True, colocated=True).request())
+    copies = [copy for listed in answer["rounds"] for copy in listed]
+    loads = port_loads(between_nodes(box_messages(copies)))
+    last_node = range(layout[3] * layout[4])[-RANKS_PER_NODE:]
+    assert max(loads.values()) <= 1.05 * sum(loads["in", r] for r in last_node) / RANKS_PER_NODE
+
+
 def test_replicas_share_the_sending(ask):
     sync = WeightSync("Llama-3-70B", 2, 8, 8, 1, 8)
     copies = [copy for listed in ask(sync.request())["rounds"] for copy in listed]
