@@ -33,12 +33,18 @@ static void add_flags(flag_set *set, const flag *table)
     }
 }
 
+/* A name that was cut short is as near as one with a slip. */
+static int distance(const char *typed, const char *name)
+{
+    return strncmp(typed, name, strlen(typed)) == 0 ? 1 : mp_name_distance(typed, name);
+}
+
 static mp_status unknown_flag(invocation *call, const flag_set *set, char *word)
 {
     word[strcspn(word, "=")] = '\0';
     const char *name = word + strspn(word, "-"), *nearest = "help";
     for (size_t i = 0; i < set->known_count; i++)
-        if (mp_name_distance(name, set->known[i]->name) < mp_name_distance(name, nearest))
+        if (distance(name, set->known[i]->name) < distance(name, nearest))
             nearest = set->known[i]->name;
     return mp_fail(call->err, MP_EINVAL, "unknown flag %s; the nearest is --%s", word, nearest);
 }
@@ -55,6 +61,11 @@ static mp_status collect(invocation *call, flag_set *set, int argc, char **argv,
             return unknown_flag(call, set,
                                 optopt ? (char[]){'-', (char)optopt, '\0'} : argv[optind - 1]);
         const flag *found = code == 'h' ? global_flags : set->known[code - FIRST_FLAG_CODE];
+        /* getopt takes any prefix, which would read another command's --ranks as --ranks-per-node.
+         */
+        char *word = argv[optind - 1 - (found->value && optarg == argv[optind - 1])];
+        if (code != 'h' && strcspn(word + 2, "=") != strlen(found->name))
+            return unknown_flag(call, set, word);
         set->given[set->given_count++] = (given_flag){found, found->value ? optarg : ""};
     }
     return MP_OK;
@@ -141,7 +152,13 @@ static mp_status take_operands(invocation *call)
                        call->operands[chosen->most_operands], chosen->name, chosen->usage);
     if (!chosen->operand_is_request || !call->operand_count)
         return MP_OK;
-    return mp_json_load_object(call->arena, call->operands[0], &call->request, call->err);
+    mp_status status =
+        mp_json_load_object(call->arena, call->operands[0], &call->request, call->err);
+    if (status == MP_ENOTFOUND && !chosen->least_operands)
+        mp_error_prefix(
+            call->err, status,
+            "a value with spaces needs quotes, as a word after no flag names a request file; ");
+    return status;
 }
 
 mp_status parse_arguments(invocation *call, int argc, char **argv)

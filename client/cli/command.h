@@ -78,8 +78,8 @@ mp_status parse_named_argument(invocation *call, const char *text, mp_json *out)
 /* terminal.c. The first two go on from `column`, and start each later line at `indent`. */
 int print_word(const char *word, size_t length, int column, int indent); /* the new column */
 void print_wrapped(const char *text, int column, int indent);
-/* A user's text, with no byte that a terminal would obey. */
-void print_plainly(const char *text);
+/* A user's text, with no byte that a terminal would obey. Returns the columns that it took. */
+int print_plainly(const char *text);
 
 /* help.c */
 void print_help(const command *about); /* NULL for all commands */

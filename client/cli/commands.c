@@ -24,7 +24,8 @@ const flag global_flags[] = {
 };
 
 static const flag mesh_flags[] = {
-    {"mesh", "AXES", FLAG_TEXT, "mesh", "The mesh, such as dp=2,tp=4."},
+    {"mesh", "AXES", FLAG_TEXT, "mesh",
+     "The mesh, such as dp=2,tp=4, or as a framework prints it."},
     {"ranks", "LIST", FLAG_RANKS, "ranks",
      "The ranks that fill it, last axis fastest, such as 8-11,0-3. By default 0, 1, 2, ..."},
     {0},
@@ -35,7 +36,8 @@ static const flag tensor_flags[] = {
      "The whole tensor, such as 4096,1024; -1 is an unknown extent. By default all are unknown."},
     {"dtype", "NAME", FLAG_TEXT, "dtype", "Its element type; f32 by default."},
     {"to-mesh", "AXES", FLAG_TEXT, "to_mesh", "The target's mesh, if it is another."},
-    {"to-ranks", "LIST", FLAG_RANKS, "to_ranks", "The target's ranks, if they are others."},
+    {"to-ranks", "LIST", FLAG_RANKS, "to_ranks",
+     "The target's ranks: by default the source's, or with --to-mesh 0, 1, 2, ..."},
     {0},
 };
 
@@ -98,7 +100,8 @@ static const flag plan_flags[] = {
     RANK_FLAG,
     JSON_FLAG,
     BOXES_FLAG,
-    {"save", "FILE", FLAG_TEXT, NULL, "Also save the request and all ranks' steps, for check."},
+    {"save", "FILE", FLAG_TEXT, NULL,
+     "Also save the request and all ranks' steps, for check; - prints them instead."},
     {0},
 };
 

@@ -14,6 +14,12 @@ static int widest(const char *const *texts, size_t count)
     return (int)width;
 }
 
+static void print_cell(const char *layout, int width)
+{
+    for (int column = print_plainly(layout); column < width; column++)
+        putchar(' ');
+}
+
 static void describe_estimates(const mp_query *query)
 {
     const mp_estimate_request *request = query->request;
@@ -26,8 +32,9 @@ static void describe_estimates(const mp_query *query)
     for (size_t i = 0; i < estimates->count; i++) {
         const mp_cost *cost = &estimates->costs[i];
         double bytes = estimates->item_bytes;
-        printf("%-*s  %-*s", from_width, request->from[request->matrix ? i / request->to_count : i],
-               to_width, request->to[i % request->to_count]);
+        print_cell(request->from[request->matrix ? i / request->to_count : i], from_width);
+        fputs("  ", stdout);
+        print_cell(request->to[i % request->to_count], to_width);
         if (cost->traffic < 0)
             printf(" %10s", "no plan");
         else

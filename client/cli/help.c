@@ -8,11 +8,10 @@ static const char overview[] =
     "unless --server names a daemon; the answers are the same either way.";
 static const char notation[] =
     "A mesh is dp=2,tp=4. A layout has an entry for each tensor dimension, as in dp,None,(tp,cp), "
-    "and may end with pending reductions, as in dp,None;tp:sum. Layouts may also be pasted as JAX "
-    "and DTensor print them, or as map:1,-1 for HyperParallel's tensor maps.";
+    "and may end with pending reductions, as in dp,None;tp:sum. Both may also be pasted as JAX, "
+    "DTensor and HyperParallel print them; a numeric tensor map takes a prefix, as in map:1,-1.";
 static const char exit_statuses[] = "The exit status is 0 on success, 1 if a request fails, and 2 "
-                                    "if the command line, or a request "
-                                    "file on it, is malformed.";
+                                    "if the command line, or a request file on it, is malformed.";
 
 static void print_paragraph(const char *text)
 {

@@ -2,10 +2,10 @@
 #include "command.h"
 #include "draw/draw.h"
 #include "meshplan/check.h"
+#include "output_file.h"
 #include "json/input.h"
 #include "json/saved_plan.h"
 
-#include <errno.h>
 #include <string.h>
 
 const mp_mesh *mesh_of(mp_mesh_spec spec, mp_mesh *out)
@@ -27,26 +27,31 @@ static void describe_plan(const mp_query *query)
 
 static mp_status write_saved_plan(invocation *call, const char *path, const mp_view *view)
 {
-    FILE *file = fopen(path, "we");
-    mp_json_writer *w = file ? mp_json_writer_new(file) : NULL;
+    output_file out;
+    MP_TRY(output_open(&out, path, call->err));
+    mp_json_writer *w = mp_json_writer_new(out.file);
     if (w)
         mp_json_put_saved_plan(w, &call->request, view);
-    bool written = w && !ferror(file);
+    mp_status status = output_close(&out, w != NULL, call->err);
     mp_json_writer_free(w);
-    if ((file && fclose(file) != 0) || !written)
-        return mp_fail(call->err, MP_EUNAVAILABLE, "--save: %s: %s", path, strerror(errno));
-    return MP_OK;
+    return status;
 }
 
 static mp_status save(invocation *call, const char *path)
 {
+    mp_json asked = call->request;
     MP_TRY(mp_json_remove(call->arena, &call->request, "rank", call->err));
     MP_TRY(mp_json_remove(call->arena, &call->request, "boxes", call->err));
     mp_query query;
     MP_TRY(ask(call, MP_METHOD_PLAN, &query));
-    mp_status status = write_saved_plan(call, path, query.answer);
+    mp_status status = MP_OK;
+    if (strcmp(path, "-") == 0)
+        mp_json_put_saved_plan(call->json, &call->request, query.answer);
+    else
+        status = write_saved_plan(call, path, query.answer);
     mp_answer_release(query.answer);
-    return status;
+    call->request = asked;
+    return status == MP_OK ? MP_OK : mp_error_prefix(call->err, status, "--save: ");
 }
 
 mp_status choose_rank(invocation *call)
@@ -64,11 +69,15 @@ mp_status choose_rank(invocation *call)
 
 mp_status run_plan(invocation *call)
 {
+    /* Saving comes first, as a reader that stops early ends the process. */
+    const char *path = setting(call, "save");
+    if (path)
+        MP_TRY(save(call, path));
+    if (path && strcmp(path, "-") == 0)
+        return MP_OK;
     if (!setting(call, "json"))
         MP_TRY(choose_rank(call));
-    MP_TRY(ask_and_print(call, MP_METHOD_PLAN, describe_plan));
-    const char *path = setting(call, "save");
-    return path ? save(call, path) : MP_OK;
+    return ask_and_print(call, MP_METHOD_PLAN, describe_plan);
 }
 
 mp_status run_check(invocation *call)

@@ -32,12 +32,17 @@ static void describe_tile(const mp_query *query)
 
 static mp_status show_layout(invocation *call)
 {
+    /* One rank's tile needs a shape, but a drawing does not. */
+    bool shaped = mp_json_find(&call->request, "shape");
+    if (!shaped)
+        MP_TRY(mp_json_set(call->arena, &call->request,
+                           (mp_json){.kind = MP_JSON_ARRAY, .key = "shape"}, call->err));
     mp_query query;
     if (mp_json_read_query(call->arena, &call->request, MP_METHOD_TILE, &query) != MP_OK)
         return (*call->err = query.error).status;
     const mp_tile_request *request = query.request;
     mp_mesh mesh;
-    mp_shape shape, *known = request->shape ? &shape : NULL;
+    mp_shape shape, *known = shaped ? &shape : NULL;
     mp_layout layout;
     MP_TRY(mp_mesh_parse(request->mesh, "mesh", "ranks", &mesh, call->err));
     if (known)

@@ -34,10 +34,10 @@ void print_wrapped(const char *text, int column, int indent)
     putchar('\n');
 }
 
-void print_plainly(const char *text)
+int print_plainly(const char *text)
 {
     /* Messages are already made safe for terminals. */
     mp_error message;
     mp_error_set(&message, MP_OK, "%s", text);
-    fputs(message.message, stdout);
+    return printf("%s", message.message);
 }

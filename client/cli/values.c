@@ -29,6 +29,8 @@ static mp_status parse_scaled(const char *text, double scale, mp_json *out, mp_e
         if (!(scaled >= 0 && scaled < 0x1p53))
             return mp_fail(err, MP_EINVAL, "%s is out of range", text);
         *out = mp_json_of_integer(NULL, (int64_t)(scaled + 0.5));
+        if (scale != 1 && out->integer == 0) /* 0 would stand for the default */
+            return mp_fail(err, MP_EINVAL, "%s is below the least, %g", text, 1 / scale);
         if (scale == 1 && i == 0 && (double)out->integer != scaled)
             return mp_fail(err, MP_EINVAL, "%s is not a whole number", text);
         return MP_OK;

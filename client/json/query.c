@@ -34,7 +34,7 @@ static const mp_json_field groups_fields[] = {
 
 static const mp_json_field tile_fields[] = {
     {"", .fields = mp_json_mesh_fields, MP_JSON_AT(mp_tile_request, mesh)},
-    {"shape", mp_json_read_int64, MP_JSON_LIST_AT(mp_tile_request, shape, ndim)},
+    {"shape", mp_json_read_int64, MP_JSON_LIST_AT(mp_tile_request, shape, ndim), .required = true},
     {"layout", mp_json_read_text, MP_JSON_AT(mp_tile_request, layout), .required = true},
     {0},
 };

@@ -59,7 +59,7 @@ mp_status mp_json_read_list(const mp_json_place *at, const mp_json_field *item, 
     *count = at->value->count;
     char *list = *items = mp_arena_zeroed(at->arena, *count, item->item_bytes);
     if (!list)
-        return mp_arena_fail(at->arena, at->err) == MP_ELIMIT ? MP_ELIMIT : MP_ENOMEM;
+        return mp_arena_fail(at->arena, at->err);
     for (size_t i = 0; i < *count; i++) {
         mp_json_place inner = mp_json_enter(at, &at->value->items[i]);
         MP_TRY(read_one(&inner, item, list + i * item->item_bytes));

@@ -101,16 +101,6 @@ static mp_status read_dimension(mp_layout_reader *reader, bool numeric)
     return mp_scan_require(scanner, closing);
 }
 
-/* Takes `keyword` and the character after it, or nothing. */
-static bool take_keyword(mp_scanner *scanner, const char *keyword, char follower)
-{
-    mp_scanner ahead = *scanner;
-    if (!mp_word_is(mp_scan_word(&ahead), keyword) || !mp_scan_take(&ahead, follower))
-        return false;
-    *scanner = ahead;
-    return true;
-}
-
 /* "tp:sum,dp:sum" */
 static mp_status read_pending_list(mp_layout_reader *reader)
 {
@@ -127,8 +117,8 @@ static mp_status read_pending_list(mp_layout_reader *reader)
     return MP_OK;
 }
 
-/* JAX's "{'tp', 'dp'}" after "unreduced=". */
-static mp_status read_unreduced(mp_layout_reader *reader)
+/* JAX's "{'tp', 'dp'}" after "unreduced=" or "reduced=". */
+static mp_status read_axis_set(mp_layout_reader *reader, mp_reduce pending)
 {
     mp_scanner *scanner = &reader->scanner;
     MP_TRY(mp_scan_require(scanner, '{'));
@@ -136,65 +126,104 @@ static mp_status read_unreduced(mp_layout_reader *reader)
         int axis;
         MP_TRY(
             mp_scan_axis(scanner, reader->mesh, mp_scan_word(scanner), &reader->used_axes, &axis));
-        reader->layout->pending[axis] = MP_REDUCE_SUM;
+        reader->layout->pending[axis] = (uint8_t)pending;
     } while (mp_scan_take(scanner, ','));
     return mp_scan_require(scanner, '}');
 }
 
+static mp_status read_unreduced_kind(mp_layout_reader *reader)
+{
+    mp_scanner kind = reader->scanner;
+    mp_status status = MP_EINVAL;
+    for (int axis = 0; axis < reader->mesh->axis_count; axis++) {
+        if (reader->layout->pending[axis] == MP_REDUCE_NONE)
+            continue;
+        reader->scanner = kind;
+        MP_TRY(status = mp_reader_pending(reader, axis));
+    }
+    if (status != MP_OK)
+        return mp_fail(kind.err, status, "%s: unreduced_kind must follow unreduced", kind.field);
+    return MP_OK;
+}
+
+/* An argument of a PartitionSpec. Along a "reduced" axis, ranks hold copies. */
+static mp_status read_spec_argument(mp_layout_reader *reader)
+{
+    if (mp_scan_keyword(&reader->scanner, "unreduced", '='))
+        return read_axis_set(reader, MP_REDUCE_SUM);
+    if (mp_scan_keyword(&reader->scanner, "reduced", '='))
+        return read_axis_set(reader, MP_REDUCE_NONE);
+    if (mp_scan_keyword(&reader->scanner, "unreduced_kind", '='))
+        return read_unreduced_kind(reader);
+    return read_dimension(reader, false);
+}
+
 /* Python prints a whole layout in brackets, as the notation writes one dimension. They are the
  * whole layout's only where the text cannot mean one dimension. */
-static bool brackets_wrap_all(const mp_layout_reader *reader, bool numeric)
+static mp_status brackets_wrap_all(const mp_layout_reader *reader, bool numeric, bool *all)
 {
     mp_scanner ahead = reader->scanner;
     char closing = mp_scan_open(&ahead);
+    *all = closing;
     if (!closing)
-        return false;
-    bool from_python = numeric || strpbrk(ahead.at, "'\"");
+        return MP_OK;
+    bool quoted = strpbrk(ahead.at, "'\"");
     int entries = 0;
     while (mp_scan_peek(&ahead) != closing) {
         if (mp_scan_open(&ahead) || is_unsharded(mp_scan_word(&ahead), numeric))
-            return true;
+            return MP_OK;
         entries++;
         if (!mp_scan_take(&ahead, ','))
             break;
     }
-    if (!mp_scan_take(&ahead, closing) || mp_scan_peek(&ahead) == ',')
-        return false;
-    if (closing == ']' || entries == 0)
-        return true;
-    return from_python && reader->shape && reader->shape->ndim == entries;
+    *all = mp_scan_take(&ahead, closing) && mp_scan_peek(&ahead) != ',';
+    if (!*all || closing == ']' || entries == 0)
+        return MP_OK;
+    if (quoted && !reader->shape && entries > 1)
+        return mp_fail(ahead.err, MP_EINVAL,
+                       "%s: the tuple could be one dimension or %d; give a shape", ahead.field,
+                       entries);
+    *all = (quoted || numeric) && reader->shape && reader->shape->ndim == entries;
+    return MP_OK;
 }
 
 static bool take_partition_spec(mp_scanner *scanner)
 {
-    return take_keyword(scanner, "P", '(') || take_keyword(scanner, "PartitionSpec", '(') ||
-           take_keyword(scanner, "jax.P", '(') ||
-           take_keyword(scanner, "jax.sharding.PartitionSpec", '(');
+    return mp_scan_keyword(scanner, "P", '(') || mp_scan_keyword(scanner, "PartitionSpec", '(') ||
+           mp_scan_keyword(scanner, "jax.P", '(') ||
+           mp_scan_keyword(scanner, "jax.sharding.PartitionSpec", '(');
+}
+
+mp_status mp_dimensions_read(mp_layout_reader *reader, bool numeric, char closing)
+{
+    mp_scanner *scanner = &reader->scanner;
+    for (bool more = mp_scan_peek(scanner) != closing && mp_scan_peek(scanner) != ';'; more;) {
+        MP_TRY(reader->open_ended ? read_spec_argument(reader) : read_dimension(reader, numeric));
+        more = mp_scan_take(scanner, ',') && !(closing && mp_scan_peek(scanner) == closing);
+    }
+    return closing ? mp_scan_require(scanner, closing) : MP_OK;
 }
 
 static mp_status read_dimensions(mp_layout_reader *reader)
 {
     mp_scanner *scanner = &reader->scanner;
-    bool numeric = take_keyword(scanner, "map", ':');
-    char closing = '\0';
+    bool numeric = mp_scan_keyword(scanner, "map", ':'), wrapped;
+    char closing = ')';
     reader->open_ended = !numeric && strchr(scanner->at, '(') && take_partition_spec(scanner);
-    if (reader->open_ended)
-        closing = ')';
-    else if (brackets_wrap_all(reader, numeric))
-        closing = mp_scan_open(scanner);
-
-    for (bool more = mp_scan_peek(scanner) != closing && mp_scan_peek(scanner) != ';'; more;) {
-        if (reader->open_ended && take_keyword(scanner, "unreduced", '='))
-            MP_TRY(read_unreduced(reader));
-        else
-            MP_TRY(read_dimension(reader, numeric));
-        more = mp_scan_take(scanner, ',') && !(closing && mp_scan_peek(scanner) == closing);
+    if (!reader->open_ended) {
+        MP_TRY(brackets_wrap_all(reader, numeric, &wrapped));
+        closing = wrapped ? mp_scan_open(scanner) : '\0';
     }
-    if (closing)
-        MP_TRY(mp_scan_require(scanner, closing));
+    MP_TRY(mp_dimensions_read(reader, numeric, closing));
     if (mp_scan_take(scanner, ';'))
         MP_TRY(read_pending_list(reader));
     return mp_scan_require(scanner, '\0');
+}
+
+static mp_status read_placements(mp_layout_reader *reader)
+{
+    MP_TRY(mp_placements_read(reader));
+    return mp_scan_require(&reader->scanner, '\0');
 }
 
 static mp_status check_pending_kinds(const mp_layout_reader *reader)
@@ -214,7 +243,7 @@ static mp_status check_pending_kinds(const mp_layout_reader *reader)
     return MP_OK;
 }
 
-static mp_status read_with(mp_status (*read)(mp_layout_reader *), mp_layout_reader *reader)
+static mp_status read_with(mp_layout_form *read, mp_layout_reader *reader)
 {
     mp_layout *layout = reader->layout;
     layout->ndim = 0;
@@ -246,13 +275,13 @@ static mp_status read_placements_or_dimensions(mp_layout_reader *reader)
     mp_scan_open(&ahead);
     mp_word first = mp_scan_word(&ahead);
     if (read_with(read_dimensions, &other) != MP_OK)
-        return read_with(mp_placements_read, reader);
+        return read_with(read_placements, reader);
 
     int axis = mp_mesh_find_axis(reader->mesh, first.text, first.length);
     bool exact = axis < 0 || strncmp(reader->mesh->name[axis], first.text, first.length) == 0;
     other = *reader;
     other.scanner.err = NULL;
-    if (!exact && read_with(mp_placements_read, &other) == MP_OK)
+    if (!exact && read_with(read_placements, &other) == MP_OK)
         return mp_fail(reader->scanner.err, MP_EINVAL,
                        "%s: \"%.*s\" could be axis \"%s\" or a DTensor placement; spell it out",
                        reader->scanner.field, MP_WORD_ARGS(first), reader->mesh->name[axis]);
@@ -263,8 +292,10 @@ mp_status mp_layout_read(const char *field, const char *text, const mp_mesh *mes
                          const mp_shape *shape, mp_layout *out, bool *open_ended, mp_error *err)
 {
     mp_layout_reader reader = {{text ? text : "", field, err}, mesh, shape, out, 0, false};
-    mp_status status = mp_placements_ahead(reader.scanner) ? read_placements_or_dimensions(&reader)
-                                                           : read_with(read_dimensions, &reader);
+    mp_layout_form *printed = mp_printed_layout_form(reader.scanner);
+    mp_status status = !printed && mp_placements_ahead(reader.scanner)
+                           ? read_placements_or_dimensions(&reader)
+                           : read_with(printed ? printed : read_dimensions, &reader);
     *open_ended = reader.open_ended;
     return status;
 }

@@ -30,6 +30,14 @@ mp_status mp_reader_insert_factor(mp_layout_reader *reader, mp_sharding *shardin
 /* Reads the name of a reduction and leaves it pending on `axis`. */
 mp_status mp_reader_pending(mp_layout_reader *reader, int axis);
 
+typedef mp_status mp_layout_form(mp_layout_reader *reader);
+
+/* Reads dimensions up to and including `closing`; a PartitionSpec's if the reader is open-ended. */
+mp_status mp_dimensions_read(mp_layout_reader *reader, bool numeric, char closing);
+
+/* What reads the framework's object that the text is a print of; NULL if it is none. */
+mp_layout_form *mp_printed_layout_form(mp_scanner scanner);
+
 /* Whether the text starts as DTensor's placements do. */
 bool mp_placements_ahead(mp_scanner scanner);
 mp_status mp_placements_read(mp_layout_reader *reader);

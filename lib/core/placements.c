@@ -26,8 +26,12 @@ static placement_kind take_kind(mp_scanner *scanner)
         {"Replicate", REPLICATE}, {"Shard", SHARD}, {"_StridedShard", STRIDED_SHARD},
         {"Partial", PARTIAL},     {"R", REPLICATE}, {"S", SHARD},
         {"_S", STRIDED_SHARD},    {"P", PARTIAL},   {"StridedShard", STRIDED_SHARD},
+        {"SS", STRIDED_SHARD},
     };
     mp_word word = mp_scan_word(scanner);
+    /* Likelier a slip for an axis such as "dp" than a pending sum. */
+    if (word.length == 1 && word.text[0] == 'p' && mp_scan_peek(scanner) != '(')
+        return NO_PLACEMENT;
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (mp_word_is(word, names[i].name))
             return names[i].kind;
@@ -40,14 +44,6 @@ static placement_kind take_kind(mp_scanner *scanner)
             return NO_PLACEMENT;
     scanner->at = word.text + 1;
     return word.text[0] == 'R' ? REPLICATE : PARTIAL;
-}
-
-/* Skips the "dim=" of a keyword argument. */
-static void skip_argument_name(mp_scanner *scanner)
-{
-    mp_scanner ahead = *scanner;
-    if (mp_scan_word(&ahead).length && mp_scan_take(&ahead, '='))
-        *scanner = ahead;
 }
 
 bool mp_placements_ahead(mp_scanner scanner)
@@ -66,7 +62,6 @@ bool mp_placements_ahead(mp_scanner scanner)
 
 static mp_status read_number(mp_scanner *scanner, int64_t *out)
 {
-    skip_argument_name(scanner);
     mp_scanner before = *scanner;
     if (!mp_word_number(mp_scan_word(scanner), out))
         return mp_scan_expected(&before, "a whole number");
@@ -77,9 +72,12 @@ static mp_status read_shard(mp_layout_reader *reader, bool strided, shard *out)
 {
     mp_scanner *scanner = &reader->scanner;
     MP_TRY(mp_scan_require(scanner, '('));
+    mp_scan_keyword(scanner, "dim", '=');
     MP_TRY(read_number(scanner, &out->dim));
     if (strided) {
         MP_TRY(mp_scan_require(scanner, ','));
+        if (!mp_scan_keyword(scanner, "sf", '='))
+            mp_scan_keyword(scanner, "split_factor", '=');
         MP_TRY(read_number(scanner, &out->split_factor));
     }
     MP_TRY(mp_scan_require(scanner, ')'));
@@ -106,7 +104,7 @@ static mp_status read_partial(mp_layout_reader *reader, int axis)
     reader->layout->pending[axis] = MP_REDUCE_SUM;
     if (!mp_scan_take(scanner, '('))
         return MP_OK;
-    skip_argument_name(scanner);
+    mp_scan_keyword(scanner, "reduce_op", '=');
     if (mp_scan_peek(scanner) != ')')
         MP_TRY(mp_reader_pending(reader, axis));
     return mp_scan_require(scanner, ')');
@@ -193,6 +191,5 @@ mp_status mp_placements_read(mp_layout_reader *reader)
                        "%s: too %s placements; expected one for each of the mesh's %d axes",
                        scanner->field, axis < axis_count ? "few" : "many", axis_count);
     MP_TRY(mp_scan_require(scanner, closing));
-    MP_TRY(mp_scan_require(scanner, '\0'));
     return apply_shards(reader, shards, shard_count);
 }

@@ -134,10 +134,12 @@ static mp_status check_kept_reductions(const mp_problem *problem, mp_error *err)
 mp_status mp_problem_finish(mp_problem *problem, mp_error *err)
 {
     mp_placement *src = &problem->src, *dst = &problem->dst;
-    if (src->layout.ndim != problem->shape.ndim || dst->layout.ndim != problem->shape.ndim)
-        return mp_fail(err, MP_EINVAL,
-                       "to: the number of dimensions is %d, but %d in from and %d in the shape",
-                       dst->layout.ndim, src->layout.ndim, problem->shape.ndim);
+    if (src->layout.ndim != problem->shape.ndim)
+        return mp_fail(err, MP_EINVAL, "from: the number of dimensions is %d, but %d in the shape",
+                       src->layout.ndim, problem->shape.ndim);
+    if (dst->layout.ndim != src->layout.ndim)
+        return mp_fail(err, MP_EINVAL, "to: the number of dimensions is %d, but %d in from",
+                       dst->layout.ndim, src->layout.ndim);
     mp_layout_simplify(&src->layout, &src->mesh, &problem->shape);
     mp_layout_simplify(&dst->layout, &dst->mesh, &problem->shape);
     MP_TRY(check_options(problem, err));

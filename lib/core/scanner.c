@@ -1,5 +1,7 @@
 #include "core/scanner.h"
 
+#include <string.h>
+
 char mp_scan_open(mp_scanner *scanner)
 {
     if (mp_scan_take(scanner, '('))
@@ -33,6 +35,23 @@ mp_word mp_scan_word(mp_scanner *scanner)
         word.length++;
     scanner->at += word.length;
     return word;
+}
+
+bool mp_scan_keyword(mp_scanner *scanner, const char *keyword, char follower)
+{
+    mp_scanner ahead = *scanner;
+    if (!mp_word_is(mp_scan_word(&ahead), keyword) || !mp_scan_take(&ahead, follower))
+        return false;
+    *scanner = ahead;
+    return true;
+}
+
+bool mp_scan_seek(mp_scanner *scanner, const char *label)
+{
+    const char *found = strstr(scanner->at, label);
+    if (found)
+        scanner->at = found + strlen(label);
+    return found;
 }
 
 bool mp_word_is(mp_word word, const char *keyword)

@@ -42,6 +42,11 @@ char mp_scan_open(mp_scanner *scanner);
 /* Takes letters, digits, '_', '-' and '.'; the word may be empty. */
 mp_word mp_scan_word(mp_scanner *scanner);
 
+/* Takes `keyword` and the character after it, or nothing. */
+bool mp_scan_keyword(mp_scanner *scanner, const char *keyword, char follower);
+/* Moves past the next `label`, however far ahead; or, if there is none, not at all. */
+bool mp_scan_seek(mp_scanner *scanner, const char *label);
+
 /* Compares without regard to letter case. */
 bool mp_word_is(mp_word word, const char *keyword);
 /* None, or one of its short forms. */

@@ -155,6 +155,7 @@ BAD_LINES = [
     (b'{"id":"\\udc00"}', "not UTF-8"),
     (b'{"id":\0}', "not JSON"),
     ({"mesh": "a=2", "from": "a"}, '"to" is missing'),
+    ({"mesh": "a=2", "layout": "Replicate()", "rank": 0}, '"shape" is missing'),
     ({"mesh": "a=2", "form": "a", "to": "a"}, 'unknown key "form"; the nearest is "from"'),
     (GATHER | {"sorted_group": True}, 'the nearest is "sorted_groups"'),
     (GATHER | {"to\0": "dp"}, "NUL"),

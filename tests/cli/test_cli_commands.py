@@ -84,6 +84,9 @@ def test_values_may_be_pasted(cli, flags):
         ([], 2, "name a command"),
         (["pland"], 2, 'the nearest is "plan"'),
         ([*GATHER, "--shpae=8"], 2, "unknown flag --shpae; the nearest is --shape"),
+        (["transfer", "-", "--ranks", "8"], 2, "unknown flag --ranks;"),
+        ([*GATHER, "--js"], 2, "unknown flag --js; the nearest is --json"),
+        ([*GATHER, "--inter-bandwidth=0"], 2, "--inter-bandwidth: 0 is below the least, 0.001"),
         ([*GATHER, "-x"], 2, "unknown flag -x"),
         ([*GATHER, "--rank"], 2, "--rank takes a value"),
         ([*GATHER, "--json=1"], 2, "--json takes no value"),
@@ -96,6 +99,7 @@ def test_values_may_be_pasted(cli, flags):
         ([*GATHER, "--to", "dp,\x1b[2J"], 1, "\\x1b"),
         ([*GATHER, "--server", "localhost"], 1, "expected unix:PATH or grpc://HOST:PORT"),
         (GATHER[:-2], 1, '"to" is missing'),
+        ([*GATHER[:-1], "dp,", "None"], 1, "a value with spaces needs quotes"),
         (["check"], 2, "usage: meshplan check FILE"),
         (["check", "absent.json"], 1, "absent.json: No such file"),
         (["stats", "now"], 2, 'unexpected "now"'),
@@ -159,6 +163,12 @@ def test_estimate_costs_each_with_each_or_pairs(cli):
     free = [["a", "a", "0", "B"], ["None", "None", "0", "B"], ["None", "a", "0", "B"]]
     assert table == [["a", "None", "768", "B"], *free]
     assert [cost["traffic"] for cost in cli.json(*words, "--pairs")["costs"]] == [192, 0]
+
+
+def test_estimate_prints_layouts_as_plain_text(cli):
+    layout = "NamedSharding(mesh=Mesh('a': 2), spec=P('a'), memory_kind=\x1b[2J)\r"
+    text = cli("estimate", "--mesh", "a=2", "--from", layout, "--to", "None")
+    assert "memory_kind=\\x1b[2J)\\x0d  None" in text
 
 
 def test_propagate_prints_names_as_plain_text(cli):

@@ -1,7 +1,11 @@
 """`meshplan plan --save` and `meshplan check`."""
 
 import json
+import os
+import resource
 import shlex
+import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -60,3 +64,39 @@ def test_a_refused_request_leaves_an_earlier_file_alone(cli):
     cli.write("plan.json", {"kept": True})
     cli.refusal("plan", *shlex.split(MOVES[0]), "--to", "c,a", "--save", "plan.json")
     assert json.loads((cli.directory / "plan.json").read_text()) == {"kept": True}
+
+
+LONG = shlex.split("plan --mesh a=32,b=16 --shape 32,32 --from a,b --to b,a")
+
+
+def test_a_full_disk_leaves_an_earlier_file_alone(cli):
+    def allow_small_files_only():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    kept = cli.directory / cli.write("kept/plan.json", {"kept": True})
+    words = [cli.program, *LONG, "--save", kept]
+    done = subprocess.run(words, capture_output=True, preexec_fn=allow_small_files_only)
+    assert (done.returncode, done.stdout) == (1, b"")
+    assert b"plan.json: File too large" in done.stderr
+    assert [json.loads(path.read_text()) for path in kept.parent.iterdir()] == [{"kept": True}]
+    assert "No space left" in cli.refusal(*LONG, "--save", "/dev/full")
+
+
+def test_a_plan_is_saved_though_nobody_reads_the_answer(cli):
+    reading, writing = os.pipe()
+    os.close(reading)
+    words = [cli.program, *LONG, "--json", "--save", cli.directory / "plan.json"]
+    subprocess.run(words, stdout=writing, env=cli.env)
+    os.close(writing)
+    assert cli.json("check", "plan.json")["rounds"] == 1
+
+
+def test_saving_again_keeps_links_and_modes(cli):
+    target, link = cli.directory / cli.write("target.json", {}), cli.directory / "link.json"
+    target.chmod(0o640)
+    link.symlink_to(target)
+    cli(*LONG, "--save", link)
+    assert link.is_symlink()
+    assert target.stat().st_mode & 0o777 == 0o640
+    assert target.read_text() == cli(*LONG, "--save", "-")

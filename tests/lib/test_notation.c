@@ -119,6 +119,72 @@ START_TEST(hyperparallel_maps_read)
 }
 END_TEST
 
+#define JAX_MESH "Mesh('dp': 2, 'tp': 4, axis_types=(Explicit, Explicit))"
+#define NAMED(spec) "NamedSharding(mesh=" JAX_MESH ", spec=" spec ", memory_kind=device)"
+#define CONFIGURATION(partial, map, ranks)                                         \
+    "Layout Configuration:\n  Mesh shape: (2, 2)\n  Alias Names: ('dp', 'tp')\n  " \
+    "Partial: " partial "\n  Tensor Map: " map "\n  Interleaved Parallel: No\n  Rank List: " ranks
+
+START_TEST(printed_objects_read)
+{
+    static const spelling rows[] = {
+        {"dp=2,tp=4", "8,8", NAMED("P(('tp', 'dp'),)"), "(tp,dp),None"},
+        {NAMED("P()"), NULL, NAMED("PartitionSpec(None, 'tp')"), "None,tp"},
+        {JAX_MESH, "8", "P('dp', unreduced={'tp'}, unreduced_kind=sum)", "dp;tp:sum"},
+        {JAX_MESH, "8", "P(unreduced={'tp', 'dp'}, unreduced_kind=max)", "None;dp:max,tp:max"},
+        {JAX_MESH, "8", "P('dp', reduced={'tp'})", "dp"},
+        {"dp=2,tp=4", NULL, "Spec(f32[8, 16](S(0)P(sum)))", "dp,None;tp:sum"},
+        {"dp=2,tp=4", "-1,16", "Spec(bf16[8, 16](S(1)[1]S(1)[0]))", "None,(tp,dp)"},
+        {"dp=2,tp=4", "8", "Spec(f32[8](_S(0, 4)S(0)))", "(tp,dp)"},
+        {"dp=2,tp=4", "8", "Spec(f32[8](R_S(0, 2)))", "(2,tp)"},
+        {"dp=2,tp=4", "", "Spec(f32[](RR))", ""},
+        {"dp=2,tp=4", "8", "Spec(unknown dtypeunknown shape(RS(0)))", "tp"},
+        {"dp=2,tp=4", "8", "SS(0, 4),S(0)", "(tp,dp)"},
+        {"dp=2,tp=4", "8", "[StridedShard(dim=0, split_factor=4), Shard(dim=0)]", "(tp,dp)"},
+        {"dp=2,tp=2", NULL, CONFIGURATION("[None, None]", "('tp', 'dp')", "(0, 1, 2, 3)"), "tp,dp"},
+        {"dp=2,tp=2", "8", CONFIGURATION("[None, 'max']", "('dp',)", "(0, 1, 2, 3)"), "dp;tp:max"},
+    };
+    FOR_EACH_ROW (row, rows)
+        assert_spelling(row, false);
+}
+END_TEST
+
+START_TEST(printed_meshes_read_unless_they_show_other_ranks)
+{
+    static const struct {
+        const char *text, *canonical; /* NULL for one that lies on 0, 2, 1, 3 */
+    } rows[] = {
+        {JAX_MESH, "dp=2,tp=4"},
+        {"Mesh('x': 8)", "x=8"},
+        {"Mesh(axis_sizes=(8,), axis_names=('x',), axis_types=(Auto,))", "x=8"},
+        {"AbstractMesh('dp': 2, 'tp': 4, axis_types=(Auto, Auto), device_kind=cpu)", "dp=2,tp=4"},
+        {"OrderedDict({'dp': 2, 'tp': 4})", "dp=2,tp=4"},
+        {"DeviceMesh((dp=2, tp=4), 'cuda', stride=(4, 1))", "dp=2,tp=4"},
+        {"DeviceMesh((a=2, b=2), 'cpu', stride=(2, 1), Mesh: [[0, 1], [2, 3]])", "a=2,b=2"},
+        {"DeviceMesh(device_type='npu', mesh_shape=(2,), mesh_dim_names=('a',), rank_list=(0, 1))",
+         "a=2"},
+        {"DeviceMesh((a=2, b=2), 'cpu', stride=(1, 2))", NULL},
+        {"DeviceMesh((a=2, b=2), 'cpu', stride=(2, 1), Mesh: [[0, 2], [1, 3]])", NULL},
+        {CONFIGURATION("[None, None]", "('dp',)", "(0, 2, 1, 3)"), NULL},
+    };
+    const mp_ids *ranks;
+    ASSERT_OK(mp_ids_build(test_arena(), "ranks", (int32_t[]){0, 2, 1, 3}, 4, &ranks, &err));
+    FOR_EACH_ROW (row, rows) {
+        mp_mesh mesh;
+        mp_mesh_spec spec = {row->text, NULL};
+        if (!row->canonical) {
+            ASSERT_REFUSED(mp_mesh_parse(spec, "mesh", "ranks", &mesh, &err), MP_EINVAL,
+                           "mesh: the printed mesh lies on other ranks");
+            spec.ranks = ranks;
+        }
+        ASSERT_OK(mp_mesh_parse(spec, "mesh", "ranks", &mesh, &err));
+        char spelled[MP_MESH_TEXT_BYTES];
+        mp_mesh_format(&mesh, spelled);
+        ck_assert(!row->canonical || !strcmp(spelled, row->canonical));
+    }
+}
+END_TEST
+
 START_TEST(simplifying_drops_what_cuts_nothing)
 {
     static const spelling rows[] = {
@@ -174,6 +240,16 @@ START_TEST(bad_layouts_name_the_field_and_the_cause)
         {MESH, "8", "_S(0, 0),R,R", "from: split factor 0 is outside"},
         {"dp=2,tp=2", "24", "_S(0, 3),S(0)", "an axis straddles a split factor"},
         {"dp=4,tp=2", "9", "_S(0, 2),S(0)", "they do not divide its extent"},
+        {"dp=2", "8", "p", "from: unknown axis \"p\""},
+        {MESH, NULL, "('dp', 'tp')", "from: the tuple could be one dimension or 2; give a shape"},
+        {"dp=2", "8,8,8", "_StridedShard(sf=2, dim=1)", "from: expected a whole number"},
+        {MESH, "8", "P('dp', unreduced_kind=max)", "from: unreduced_kind must follow"},
+        {"dp=4,tp=2", "8", NAMED("P('dp')"), "lies on dp=2,tp=4, but its mesh is dp=4,tp=2"},
+        {"dp=2,tp=4", "8", "NamedSharding(mesh=" JAX_MESH, "from: the printed layout lacks"},
+        {"dp=2", "8,8", "Spec(f32[8, 4](S(0)))", "from: the spec's shape is not the request's"},
+        {"dp=2", "8,8", "Spec(f32[8](S(0)))", "from: the spec's shape is not the request's"},
+        {"dp=2,tp=2", "8", CONFIGURATION("[None, None]", "('dp',)", "(4, 5, 6, 7)"), "other ranks"},
+        {"dp=2,tp=2", "8", CONFIGURATION("['sum', None]", "('dp',)", "(0, 1, 2, 3)"), "repeated"},
         {"r=2", "8", "R", "could be axis \"r\" or a DTensor placement"},
     };
     char spelled[MP_LAYOUT_TEXT_BYTES];
@@ -224,6 +300,7 @@ START_TEST(what_is_written_reads_back)
 END_TEST
 
 SUITE("notation", the_notation_reads_as_typed, jax_forms_read, dtensor_forms_read,
-      hyperparallel_maps_read, simplifying_drops_what_cuts_nothing,
+      hyperparallel_maps_read, printed_objects_read,
+      printed_meshes_read_unless_they_show_other_ranks, simplifying_drops_what_cuts_nothing,
       bad_layouts_name_the_field_and_the_cause, dimensions_and_factors_have_limits,
       what_is_written_reads_back)

@@ -1,0 +1,188 @@
+/* Meshes as text: the notation, and what JAX, DTensor and HyperParallel print. */
+#include "core/scanner.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static mp_status check_name(mp_scanner *scanner, const mp_mesh *mesh, mp_word name)
+{
+    if (!name.length)
+        return mp_scan_expected(scanner, "an axis, as in dp=2,tp=4,");
+    if (name.length > MP_MAX_AXIS_NAME)
+        return mp_fail(scanner->err, MP_ELIMIT,
+                       "%s: axis name \"%.*s\" is above the limit of %d characters", scanner->field,
+                       MP_WORD_ARGS(name), MP_MAX_AXIS_NAME);
+    if (name.text[0] < 'A' || mp_word_is_none(name))
+        return mp_fail(scanner->err, MP_EINVAL,
+                       "%s: \"%.*s\" cannot name an axis; write NAME=SIZE, as in dp=2,tp=4",
+                       scanner->field, MP_WORD_ARGS(name));
+    int namesake = mp_mesh_find_axis(mesh, name.text, name.length);
+    if (namesake >= 0 && strncmp(mesh->name[namesake], name.text, name.length) == 0)
+        return mp_fail(scanner->err, MP_EINVAL, "%s: axis \"%.*s\" is repeated", scanner->field,
+                       MP_WORD_ARGS(name));
+    if (mesh->axis_count == MP_MAX_AXES)
+        return mp_fail(scanner->err, MP_ELIMIT, "%s: more than the limit of %d axes",
+                       scanner->field, MP_MAX_AXES);
+    return MP_OK;
+}
+
+/* Adds the axis, whose size stands next. */
+static mp_status read_size(mp_scanner *scanner, mp_word name, mp_mesh *mesh)
+{
+    mp_word number = mp_scan_word(scanner);
+    int64_t size;
+    if (!mp_word_number(number, &size) || size < 1)
+        return mp_fail(scanner->err, MP_EINVAL,
+                       "%s: axis \"%.*s\" has size \"%.*s\"; expected a whole number from 1 up",
+                       scanner->field, MP_WORD_ARGS(name), MP_WORD_ARGS(number));
+    if (size > MP_MAX_RANKS || size * mesh->rank_count > MP_MAX_RANKS)
+        return mp_fail(scanner->err, MP_ELIMIT, "%s: more than the limit of %d ranks",
+                       scanner->field, MP_MAX_RANKS);
+    int axis = mesh->axis_count++;
+    memset(mesh->name[axis], 0, sizeof mesh->name[axis]);
+    memcpy(mesh->name[axis], name.text, name.length);
+    mesh->size[axis] = (int32_t)size;
+    mesh->rank_count *= (int32_t)size;
+    return MP_OK;
+}
+
+static mp_status attach_ranks(mp_mesh *mesh, const mp_ids *ranks, const char *field, mp_error *err)
+{
+    int32_t count = mp_ids_count(ranks), repeat = mp_ids_first_repeat(ranks);
+    const int32_t *values = mp_ids_values(ranks);
+    if (count != mesh->rank_count)
+        return mp_fail(err, MP_EINVAL, "%s: %d ranks are listed, but the mesh has %d", field, count,
+                       mesh->rank_count);
+    if (repeat >= 0)
+        return mp_fail(err, MP_EINVAL, "%s[%d]: rank %d is repeated", field, repeat,
+                       values[repeat]);
+    if (!mp_ids_ascending(ranks) || values[count - 1] != count - 1)
+        mesh->ranks = ranks;
+    return MP_OK;
+}
+
+static mp_status read_axis(mp_scanner *scanner, mp_mesh *mesh)
+{
+    mp_word name = mp_scan_word(scanner);
+    MP_TRY(check_name(scanner, mesh, name));
+    if (!mp_scan_take(scanner, ':'))
+        MP_TRY(mp_scan_require(scanner, '='));
+    return read_size(scanner, name, mesh);
+}
+
+/* "dp=2,tp=4" or "{'dp': 2, 'tp': 4}". */
+static mp_status read_axes(mp_scanner *scanner, mp_mesh *mesh)
+{
+    char closing = mp_scan_open(scanner);
+    do
+        MP_TRY(read_axis(scanner, mesh));
+    while (mp_scan_take(scanner, ',') && mp_scan_peek(scanner) != closing);
+    return mp_scan_require(scanner, closing);
+}
+
+/* "('dp', 'tp')" and "(2, 4)". */
+static mp_status read_two_lists(mp_scanner names, mp_scanner sizes, mp_mesh *mesh)
+{
+    char names_end = mp_scan_open(&names), sizes_end = mp_scan_open(&sizes);
+    do {
+        mp_word name = mp_scan_word(&names);
+        MP_TRY(check_name(&names, mesh, name));
+        MP_TRY(read_size(&sizes, name, mesh));
+        mp_scan_take(&sizes, ',');
+    } while (mp_scan_take(&names, ',') && mp_scan_peek(&names) != names_end);
+    MP_TRY(mp_scan_require(&names, names_end));
+    return mp_scan_require(&sizes, sizes_end);
+}
+
+static bool printed_ahead(mp_scanner scanner)
+{
+    return strchr(scanner.at, '(') && mp_scan_word(&scanner).length &&
+           !mp_scan_take(&scanner, '=') && !mp_scan_take(&scanner, ':');
+}
+
+/* Printed objects say more than a plan needs, so their parts are found by their labels. */
+static mp_status read_printed_axes(mp_scanner scanner, mp_mesh *mesh)
+{
+    static const char *const labels[][2] = {
+        {"axis_names=", "axis_sizes="},     /* JAX's repr(mesh) */
+        {"mesh_dim_names=", "mesh_shape="}, /* HyperParallel's DeviceMesh */
+        {"Alias Names:", "Mesh shape:"},    /* HyperParallel's Layout */
+    };
+    for (size_t i = 0; i < sizeof labels / sizeof *labels; i++) {
+        mp_scanner names = scanner, sizes = scanner;
+        if (mp_scan_seek(&names, labels[i][0]) && mp_scan_seek(&sizes, labels[i][1]))
+            return read_two_lists(names, sizes, mesh);
+    }
+    if (mp_scan_keyword(&scanner, "DeviceMesh", '(') ||
+        mp_scan_keyword(&scanner, "OrderedDict", '('))
+        return read_axes(&scanner, mesh);
+    if (!mp_scan_seek(&scanner, "Mesh("))
+        return mp_scan_expected(&scanner, "axes, as in dp=2,tp=4,");
+    do {
+        if (mp_scan_keyword(&scanner, "axis_types", '='))
+            return MP_OK;
+        MP_TRY(read_axis(&scanner, mesh));
+    } while (mp_scan_take(&scanner, ','));
+    return mp_scan_require(&scanner, ')');
+}
+
+static bool next_number(mp_scanner *scanner, int64_t *out)
+{
+    scanner->at += strspn(scanner->at, " ,([])");
+    return mp_word_number(mp_scan_word(scanner), out);
+}
+
+/* A printed mesh that shows its ranks to be others than the request's would get a wrong plan. */
+static bool shows_other_ranks(mp_scanner scanner, const mp_mesh *mesh)
+{
+    int64_t number;
+    if (mp_scan_seek(&scanner, "Rank List:") || mp_scan_seek(&scanner, "rank_list=") ||
+        mp_scan_seek(&scanner, "Mesh: ")) {
+        for (int32_t position = 0; position < mesh->rank_count; position++)
+            if (!next_number(&scanner, &number) || number != mp_mesh_rank(mesh, position))
+                return true;
+    } else if (!mesh->ranks && mp_scan_seek(&scanner, "stride=")) {
+        for (int axis = 0; axis < mesh->axis_count; axis++)
+            if (!next_number(&scanner, &number) ||
+                (number != mesh->stride[axis] && mesh->size[axis] > 1))
+                return true;
+    }
+    return false;
+}
+
+mp_status mp_mesh_parse(mp_mesh_spec spec, const char *axes_field, const char *ranks_field,
+                        mp_mesh *out, mp_error *err)
+{
+    mp_scanner scanner = {spec.axes ? spec.axes : "", axes_field, err};
+    if (!mp_scan_peek(&scanner))
+        return mp_fail(err, MP_EINVAL, "%s: missing; expected axes such as dp=2,tp=4", axes_field);
+    out->axis_count = 0;
+    out->rank_count = 1;
+    out->ranks = NULL;
+    bool printed = printed_ahead(scanner);
+    MP_TRY(printed ? read_printed_axes(scanner, out) : read_axes(&scanner, out));
+    if (!printed)
+        MP_TRY(mp_scan_require(&scanner, '\0'));
+
+    int32_t stride = 1;
+    for (int axis = out->axis_count - 1; axis >= 0; axis--) {
+        out->stride[axis] = stride;
+        stride *= out->size[axis];
+    }
+    if (spec.ranks)
+        MP_TRY(attach_ranks(out, spec.ranks, ranks_field, err));
+    if (printed && shows_other_ranks(scanner, out))
+        return mp_fail(err, MP_EINVAL,
+                       "%s: the printed mesh lies on other ranks than %s; list its own in %s",
+                       axes_field, spec.ranks ? "those given" : "0, 1, 2, ...", ranks_field);
+    return MP_OK;
+}
+
+void mp_mesh_format(const mp_mesh *mesh, char text[MP_MESH_TEXT_BYTES])
+{
+    size_t length = 0;
+    text[0] = '\0';
+    for (int axis = 0; axis < mesh->axis_count; axis++)
+        length += (size_t)snprintf(text + length, MP_MESH_TEXT_BYTES - length, "%s%s=%d",
+                                   axis ? "," : "", mesh->name[axis], mesh->size[axis]);
+}
