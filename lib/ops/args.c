@@ -61,7 +61,9 @@ static mp_status copy_arg(mp_rule *rule, const char *name, const mp_arg *given)
 {
     mp_arena *arena = rule->context->arena;
     mp_arg arg = {.name = copy_text(arena, name), .kind = given->kind};
-    bool copied = arg.name != NULL;
+    if (!arg.name)
+        return mp_arena_fail(arena, rule->err);
+    bool copied = true;
     switch (given->kind) {
     case MP_ARG_BOOL:
     case MP_ARG_INT:
@@ -70,14 +72,14 @@ static mp_status copy_arg(mp_rule *rule, const char *name, const mp_arg *given)
     case MP_ARG_INTS:
         arg.count = given->count;
         arg.integers = mp_arena_copy(arena, given->integers, arg.count, sizeof *arg.integers);
-        copied = copied && arg.integers;
+        copied = arg.integers != NULL;
         break;
     case MP_ARG_REAL:
         arg.real = given->real;
         break;
     case MP_ARG_TEXT:
         arg.text = copy_text(arena, given->text ? given->text : "");
-        copied = copied && arg.text;
+        copied = arg.text != NULL;
         break;
     default:
         return mp_fail(rule->err, MP_EINVAL, "args.%s: unknown kind %d", name, (int)given->kind);

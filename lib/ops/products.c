@@ -67,7 +67,7 @@ mp_status mp_derive_einsum(mp_rule *rule)
 
 static int64_t head_count(const mp_slot *slot)
 {
-    return slot->shape.ndim < 3 ? 1 : slot->shape.extent[slot->shape.ndim - 3];
+    return slot->shape.extent[slot->shape.ndim - 3];
 }
 
 /* The mask is laid out as the scores are: like the output, but with every key in the last
@@ -93,6 +93,9 @@ mp_status mp_derive_attention(mp_rule *rule)
         return mp_fail(rule->err, MP_EINVAL, "args.is_causal: it does not go with an attn_mask");
     if (!(dropout >= 0 && dropout <= 1))
         return mp_fail(rule->err, MP_EINVAL, "args.dropout_p: expected a probability, 0 to 1");
+    for (int i = 0; i < 3 && grouped; i++)
+        if (rule->inputs[i].shape.ndim < 3)
+            return mp_fail(rule->err, MP_EINVAL, "inputs[%d].shape: enable_gqa needs heads", i);
     if (dropout != 0)
         rule->inputs[2].passes = 0;
     grouped = grouped && head_count(&rule->inputs[0]) != head_count(&rule->inputs[1]);

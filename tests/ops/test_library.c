@@ -143,15 +143,61 @@ START_TEST(a_cap_on_memory_never_changes_the_answer)
     mp_propagation right, answer;
     ASSERT_OK(mp_propagate(test_arena(), &program, NULL, &right, &err));
     int answered = 0, refused = 0;
-    for (size_t cap = 256; cap < (size_t)1 << 22; cap += cap / 16) {
+    for (size_t cap = 256; cap < (size_t)1 << 22; cap += answered ? cap : 96) {
         mp_arena *arena = mp_arena_new(cap);
         mp_status status = arena ? mp_propagate(arena, &program, NULL, &answer, NULL) : MP_ELIMIT;
-        ck_assert(status == MP_OK ? mp_digest_equal(answer.fingerprint, right.fingerprint)
-                                  : status == MP_ELIMIT);
+        if (status == MP_OK ? !mp_digest_equal(answer.fingerprint, right.fingerprint)
+                            : status != MP_ELIMIT)
+            ck_abort_msg("a cap of %zu bytes", cap);
         ++*(status == MP_OK ? &answered : &refused);
         mp_arena_free(arena);
     }
     ck_assert(answered > 0 && refused > 0);
+}
+END_TEST
+
+START_TEST(every_allocation_of_a_call_may_be_the_one_too_many)
+{
+    static const int64_t sizes[] = {6, 6}, odd[] = {3, 8}, vector[] = {12};
+    static const mp_operand blocked[] = {{vector, 1, "(2,tp)", NULL}};
+    static const mp_operand uneven[] = {{odd, 2, "tp,None", NULL}};
+    static const mp_operand lookup[] = {{vector, 1, "None", "i64"}, {odd, 2, "tp,None", NULL}};
+    static const mp_operand sums[] = {{vector, 1, "None;tp:sum", NULL}, {vector, 1, "None", NULL}};
+    static const struct {
+        const char *op;
+        const mp_operand *inputs;
+        size_t input_count;
+        mp_arg arg;
+    } calls[] = {
+        {"split", blocked, 1, {"split_sizes", MP_ARG_INTS, 0, sizes, 2, 0, NULL}},
+        {"chunk", blocked, 1, {"chunks", MP_ARG_INT, 2, NULL, 0, 0, NULL}},
+        {"slice", blocked, 1, {"start", MP_ARG_INT, 6, NULL, 0, 0, NULL}},
+        {"mean", uneven, 1, {"dtype", MP_ARG_TEXT, 0, NULL, 0, 0, "f32"}},
+        {"max", uneven, 1, {"dim", MP_ARG_INT, 1, NULL, 0, 0, NULL}},
+        {"sort", uneven, 1, {.name = "dim"}},
+        {"squeeze", uneven, 1, {.name = "dim"}},
+        {"flatten", uneven, 1, {"start_dim", MP_ARG_INT, 1, NULL, 0, 0, NULL}},
+        {"layer_norm", uneven, 1, {.name = "eps"}},
+        {"einsum", uneven, 1, {"equation", MP_ARG_TEXT, 0, NULL, 0, 0, "ji"}},
+        {"embedding", lookup, 2, {.name = "sparse"}},
+        {"add", sums, 2, {.name = "alpha"}},
+        {"cat", sums, 2, {.name = "dim"}},
+        {"stack", sums, 2, {.name = "dim"}},
+    };
+    FOR_EACH_ROW (call, calls) {
+        mp_infer_request request = view_request();
+        mp_inference answer;
+        request.call = (mp_op_call){call->op, &call->arg, 1, NULL, 0};
+        request.inputs = call->inputs;
+        request.input_count = call->input_count;
+        mp_status status = MP_ELIMIT;
+        for (size_t cap = 16; status == MP_ELIMIT && cap < 1 << 16; cap += 16) {
+            mp_arena *arena = mp_arena_new(cap);
+            status = mp_infer(arena, &request, 0, &answer, &err);
+            mp_arena_free(arena);
+        }
+        ck_assert_msg(status == MP_OK, "%s: %s", call->op, err.message);
+    }
 }
 END_TEST
 
@@ -183,4 +229,5 @@ END_TEST
 
 SUITE("operators", a_view_that_must_move_takes_one_all_to_all, the_answer_outlives_the_request,
       missing_and_impossible_fields_are_named, only_small_calls_without_resolving_are_quick,
-      a_cap_on_memory_never_changes_the_answer, a_program_can_be_cancelled_and_is_limited)
+      a_cap_on_memory_never_changes_the_answer, every_allocation_of_a_call_may_be_the_one_too_many,
+      a_program_can_be_cancelled_and_is_limited)

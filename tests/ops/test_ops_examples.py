@@ -1,8 +1,11 @@
 """Particular calls with their answers, and bad ones with their messages."""
 
+import itertools
 import json
+import string
 
 import pytest
+import torch
 from op_tiles import Layout, Mesh, ask, code_of, operator_table, request
 from support import programs
 
@@ -87,6 +90,7 @@ ANSWERS = [
     (with_args("mul", "4 None;a:sum", "4 None;b:sum"), "None;a:sum,b:sum"),
     (with_args("mul", "4 None;a:max", other=-2), "None;a:min"),
     (with_args("masked_fill", "4 None;a:max", "4", value="-inf"), "None;a:max"),
+    (with_args("masked_fill", "4 a", "4 a", value="nan"), "a"),
     (with_args("to", "4 None;a:sum", dtype="torch.bfloat16"), "None;a:sum"),
     (with_args("linear", "4x8 a,b", "6x8 None,b", "6 None;b:sum"), "a,None;b:sum"),
     (with_args("sdpa", *HEADS, enable_gqa=True, is_causal=True), "a,b,None,None"),
@@ -107,6 +111,46 @@ ANSWERS = [
 @pytest.mark.parametrize(("asked", "layout"), ANSWERS, ids=[asked["op"] for asked, _ in ANSWERS])
 def test_answers(asked, layout):
     assert layouts_of(*ask([asked])) == [layout]
+
+
+TYPES = [("bf16", "f16"), ("bf16", "f32"), ("u8", "i8"), ("i32", "i64"), ("i64", "f16")]
+TYPES += [("bool", "u8"), ("c64", "f32")]
+TORCH_TYPES = {
+    **{"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "c64": torch.complex64},
+    **{"i8": torch.int8, "i16": torch.int16, "i32": torch.int32, "i64": torch.int64},
+    **{"u8": torch.uint8, "bool": torch.bool},
+}
+
+
+def test_results_have_the_types_that_pytorch_gives():
+    pairs = [pair for a, b in TYPES for pair in ((a, b), (b, a))]
+    requests, expected = [], []
+    for pair, shapes in itertools.product(pairs, [("4", "4"), ("4", ""), ("", "4")]):
+        requests.append(call("add", *shapes))
+        for operand, dtype in zip(requests[-1]["inputs"], pair, strict=True):
+            operand["dtype"] = dtype
+        tensors = (
+            torch.ones(o["shape"], dtype=TORCH_TYPES[o["dtype"]]) for o in requests[-1]["inputs"]
+        )
+        expected.append(torch.add(*tensors).dtype)
+    assert [TORCH_TYPES[answer["outputs"][0]["dtype"]] for answer in ask(requests)] == expected
+
+
+def test_integers_become_reals_or_wider_integers_as_in_pytorch():
+    requests = [with_args("exp", "4"), with_args("add", "4", other=0.5), with_args("sum", "4")]
+    for asked in requests:
+        asked["inputs"][0]["dtype"] = "i32"
+    assert [answer["outputs"][0]["dtype"] for answer in ask(requests)] == ["f32", "f32", "i64"]
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "passes"),
+    [("i32", "i64", 1), ("u8", "u16", 1), ("i8", "u16", 0), ("i64", "i32", 0), ("f32", "f8", 0)],
+)
+def test_a_pending_sum_passes_a_cast_that_keeps_its_terms(source, target, passes):
+    asked = with_args("to", "4 None;a:sum", dtype=target)
+    asked["inputs"][0]["dtype"] = source
+    assert code_of(*ask([asked])) == (None if passes else "FAILED_PRECONDITION")
 
 
 def test_extents_that_differ_between_ranks_need_a_rank():
@@ -193,6 +237,7 @@ def test_many_axes_and_many_tensors_resolve():
 
 INVALID, MOVE, LIMIT = "INVALID_ARGUMENT", "FAILED_PRECONDITION", "RESOURCE_EXHAUSTED"
 ONES = "x".join("1" * 16)
+LETTERS = [string.ascii_letters[start : start + 16] for start in (0, 16, 32, 36)]
 REFUSALS = [
     (call("softmx", "4"), INVALID, "the nearest are softmax"),
     (call("torch.nn.functional.gelu", "4"), INVALID, "the nearest are gelu"),
@@ -230,6 +275,8 @@ REFUSALS = [
     (with_args("view", "1", shape=[1] * 17), LIMIT, "17 dimensions"),
     (with_args("unsqueeze", ONES, dim=0), LIMIT, "limit of 16 dimensions"),
     (with_args("expand", "1", size=[2**40, 2**40]), LIMIT, "outputs[0].shape:"),
+    (with_args("flatten", "4x4", start_dim=1, end_dim=0), INVALID, "1 lies after end_dim"),
+    (with_args("einsum", *[ONES] * 4, equation=",".join(LETTERS)), LIMIT, "limit of 48 letters"),
     (with_args("unflatten", "", dim=0, sizes=[1]), INVALID, "needs a dimension"),
     (with_args("split", str(2**40), split_size_or_sections=1), LIMIT, "above the limit of 16384"),
     (with_args("tensor_split", "4", indices_or_sections=2**62), LIMIT, "above the limit of 16384"),

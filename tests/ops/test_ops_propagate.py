@@ -49,6 +49,36 @@ def test_a_tensor_moves_once_to_each_layout():
     assert [call["outputs"][0]["layout"] for call in answer["calls"]] == ["a,None"] * 2 + ["None,a"]
 
 
+def test_calls_that_look_alike_get_their_own_answers():
+    """A call like an earlier one reuses its decision, so each difference must count."""
+    mesh, operand = "a=2,b=2", {"shape": [8, 8], "layout": "a,b"}
+    first = {"op": "softmax", "args": {"dim": 0}, "inputs": [operand]}
+    alone = [
+        first,
+        first,
+        first | {"args": {"dim": 1}},
+        first | {"wanted": ["None,(a,b)"]},
+        first | {"wanted": ["None,(b,a)"]},
+        first | {"inputs": [operand | {"layout": "b,a"}]},
+        first | {"inputs": [operand | {"shape": [8, 2]}]},
+        *({"op": "custom", "args": {"rule": r}, "inputs": [operand]} for r in ("ij->i", "ij->j")),
+    ]
+    tensors = [call["inputs"][0] | {"name": f"x{i}"} for i, call in enumerate(alone)]
+    calls = [call | {"inputs": [f"x{i}"], "outputs": ["y"]} for i, call in enumerate(alone)]
+    [together] = ask([{"mesh": mesh, "tensors": tensors, "calls": calls}])
+    apart = ask([call | {"mesh": mesh, "resolve": True} for call in alone])
+    assert [call["fingerprint"] for call in together["calls"]] == [a["fingerprint"] for a in apart]
+
+
+def test_an_output_that_was_moved_stays_at_hand_as_it_was_made():
+    asked = program(
+        "a=2", [("x", [4, 4], "a,None")], [("y = t x", {}), ("z = softmax y", {"dim": 0})]
+    )
+    asked["calls"][0]["wanted"] = ["a,None"]
+    [answer] = ask([asked])
+    assert len(moves_of(answer)) == 1
+
+
 def test_a_reduction_is_done_once():
     calls = [("y = mul x x", {}), ("z = neg x", {})]
     [answer] = ask([program("a=2", [("x", [4], "None;a:sum")], calls)])
