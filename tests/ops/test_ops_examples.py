@@ -116,9 +116,16 @@ def test_answers(asked, layout):
 TYPES = [("bf16", "f16"), ("bf16", "f32"), ("u8", "i8"), ("i32", "i64"), ("i64", "f16")]
 TYPES += [("bool", "u8"), ("c64", "f32")]
 TORCH_TYPES = {
-    **{"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "c64": torch.complex64},
-    **{"i8": torch.int8, "i16": torch.int16, "i32": torch.int32, "i64": torch.int64},
-    **{"u8": torch.uint8, "bool": torch.bool},
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "f32": torch.float32,
+    "c64": torch.complex64,
+    "i8": torch.int8,
+    "i16": torch.int16,
+    "i32": torch.int32,
+    "i64": torch.int64,
+    "u8": torch.uint8,
+    "bool": torch.bool,
 }
 
 
