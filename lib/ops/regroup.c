@@ -139,16 +139,19 @@ static bool spell_cuts(const chain *cuts, mp_run to, int64_t volume, mp_sharding
 {
     pieces set;
     one_piece(&set, volume);
-    int dim = -1;
-    int64_t unit = volume;
+    if (to.count < 1)
+        return true;
+    int dim = 0;
+    int64_t unit = volume / to.extent[0];
     for (int at = 0; at < cuts->count; at++) {
         const cut *next = &cuts->cut[at];
         /* A cut finer than one index lies in a later dimension. */
         while (step_of(next, set.length[0]) < unit) {
-            if (set.length[0] > unit && (!next->size || unit % next->size != 0))
+            if (++dim >= to.count ||
+                (set.length[0] > unit && (!next->size || unit % next->size != 0)))
                 return false;
             one_piece(&set, unit);
-            unit /= to.extent[++dim];
+            unit /= to.extent[dim];
         }
         if (next->size == unit) {
             one_piece(&set, unit);
