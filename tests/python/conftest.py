@@ -10,6 +10,14 @@ from support.world import World
 sys.path.insert(0, str(programs.BUILD / "python"))
 
 
+@pytest.fixture(autouse=True)
+def fresh_client():
+    """Keeps this process away from any daemon on the default socket."""
+    import meshplan
+
+    meshplan.connect(mode="in_process")
+
+
 @pytest.fixture(scope="session")
 def world4(daemon):
     with World(4, lambda rank: {"MESHPLAN_SOCKET": daemon.socket}) as world:
@@ -28,6 +36,9 @@ def world(request):
 
 
 @pytest.fixture
-def package_env():
+def package_env(daemon):
     """The environment for a new Python process that imports the built package."""
-    return os.environ | {"PYTHONPATH": str(programs.BUILD / "python")}
+    return os.environ | {
+        "PYTHONPATH": str(programs.BUILD / "python"),
+        "MESHPLAN_SOCKET": daemon.socket,
+    }

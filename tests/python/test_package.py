@@ -21,11 +21,6 @@ def on(text, mesh=MESH):
     return Layout(mesh, text)
 
 
-@pytest.fixture(autouse=True)
-def fresh_client():
-    mp.connect(mode="in_process")
-
-
 def batch(command, requests):
     lines = "".join(json.dumps(request) + "\n" for request in requests)
     done = subprocess.run([command, "batch"], input=lines, capture_output=True, text=True)
@@ -224,9 +219,13 @@ def test_manifest_files_are_those_of_the_command(tmp_path, meshplan):
     assert batch(meshplan, [json.loads(path.read_text())])[0]["fingerprint"] == expected.fingerprint
 
     typed = json.dumps(json.loads(path.read_text()), indent=1).replace('"shape"', '"Shape"')
+    typed = typed.replace('"mesh0":', '" Mesh0":')
     path.write_text("// saved on Windows\n" + typed, encoding="utf-8-sig", newline="\r\n")
     assert mp.transfer(mp.Manifest.load(path)) == expected
 
+    path.write_text(typed.replace('"Shape"', '"to_pieces": [{"rank": 8}], "shape"'))
+    with pytest.raises(mp.InvalidArgumentError, match=r"tensors\[0\]: to_pieces: .* not both"):
+        mp.Manifest.load(path)
     path.write_text(typed.replace('"Shape"', '"shap"'))
     with pytest.raises(mp.InvalidArgumentError, match=r"model.json: tensors\[0\].*shap"):
         mp.Manifest.load(path)

@@ -18,7 +18,7 @@ def serve(pipe, rank, size, directory, env):
     import torch
     import torch.distributed as dist
 
-    os.environ.update(env | {"GLOO_SOCKET_IFNAME": "lo"})
+    os.environ.update({"GLOO_SOCKET_IFNAME": "lo", "MESHPLAN_SOCKET": f"{directory}/none"} | env)
     torch.set_num_threads(1)
     store = dist.FileStore(f"{directory}/store", size)
     timeout = datetime.timedelta(seconds=5 * PATIENCE_S)
@@ -32,7 +32,7 @@ def serve(pipe, rank, size, directory, env):
 
 
 class World:
-    """`env(rank)` gives each rank's own environment variables."""
+    """`env(rank)` gives each rank's own environment variables. By default it has no daemon."""
 
     def __init__(self, size, env=lambda rank: {}):
         self.size, self.env = size, env

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from meshplan._client import Json, encode
 from meshplan._documents import lower_keys, read_document
-from meshplan._errors import InvalidArgumentError
+from meshplan._errors import Error, InvalidArgumentError
 from meshplan._layout import Layout
 from meshplan._mesh import Mesh, mesh_to_json
 from meshplan._topology import Topology, topology_from_json, topology_to_json
@@ -151,31 +151,38 @@ def manifest_from_json(fields: Json) -> Manifest:
     meshes = {name: Mesh(spec["mesh"], spec.get("ranks")) for name, spec in specs.items()}
     layout = functools.cache(Layout)
 
+    @functools.cache
+    def named(name: str) -> Mesh:
+        alike = [key for key in meshes if key.strip().lower() == name.strip().lower()]
+        if name not in meshes and len(alike) != 1:
+            raise InvalidArgumentError(f"meshes: none is named {name!r}")
+        return meshes[name if name in meshes else alike[0]]
+
     def side(tensor: Json, end: str) -> Stored | None:
         where: Layout | Sequence[Piece]
-        if pieces := tensor.get(f"{end}_pieces"):
+        pieces, laid_out = (
+            tensor.get(f"{end}_pieces"),
+            tensor.get(end) or tensor.get(_MESH_FIELD[end]),
+        )
+        if pieces and laid_out:
+            raise InvalidArgumentError(f"{end}_pieces: give these or a layout, but not both")
+        if pieces:
             where = [Piece(**lower_keys(piece)) for piece in pieces]
-        elif end in tensor:
-            name = tensor.get(_MESH_FIELD[end]) or tensor.get("mesh")
-            if name not in meshes:
-                raise InvalidArgumentError(f"{tensor.get('name')}: no mesh is named {name!r}")
-            where = layout(meshes[name], tensor[end], len(tensor["shape"]))
+        elif laid_out or not tensor.get("tied_to"):
+            mesh = named(tensor.get(_MESH_FIELD[end]) or tensor.get("mesh", ""))
+            where = layout(mesh, tensor.get(end, ""), len(tensor["shape"]))
         else:
             return None
         return Stored(where, tensor.get(f"{end}_buffer"), tensor.get(f"{end}_offset"))
 
-    weights = (
-        Weight(
-            t.get("name", ""),
-            tuple(t["shape"]),
-            t.get("dtype"),
-            side(t, "from"),
-            side(t, "to"),
-            t.get("align"),
-            t.get("tied_to"),
-        )
-        for t in map(lower_keys, fields.get("tensors", ()))
-    )
+    weights = []
+    for place, tensor in enumerate(map(lower_keys, fields.get("tensors", ()))):
+        try:
+            ends = side(tensor, "from"), side(tensor, "to")
+        except Error as error:
+            raise type(error)(f"tensors[{place}]: {error}") from None
+        described = tensor.get("name", ""), tuple(tensor["shape"]), tensor.get("dtype")
+        weights.append(Weight(*described, *ends, tensor.get("align"), tensor.get("tied_to")))
     network = fields.get("topology", {}) | _given({"ranks_per_node": fields.get("ranks_per_node")})
     topology = topology_from_json(network) if network else None
     return Manifest(weights, topology, fields.get("max_round_bytes"), fields.get("max_round_ops"))

@@ -126,7 +126,7 @@ class Needs:
         assert side is not None
         key = Key(end, side.buffer or weight.name)
         if key not in self._needs:
-            alone = isinstance(side.where, Layout) and not side.buffer and side.offset is None
+            alone = isinstance(side.where, Layout) and not side.buffer and not side.offset
             self._needs[key] = _Need(weight, side.where if alone else None)  # type: ignore[arg-type]
         need = self._needs[key]
         if need.dtype != _torch_dtype(weight.dtype) or len(need.extents) != len(size):
