@@ -236,8 +236,10 @@ static void ask_first(worker *me, const change *job, const mp_plan_request *requ
     double daemon_cached = time_answer(me, me->uncached, request, MOST_ROUNDS, 1);
     double own_cached = time_answer(me, me->client, request, MOST_ROUNDS, 100);
     print_plan(me, job, request);
-    printf("  answered  cold in %.0f us; cached in %.0f us by the daemon, %.0f ns by the client\n",
-           cold * 1e6, daemon_cached * 1e6, own_cached * 1e9);
+    mp_error reason;
+    bool alone = mp_client_last_fallback(me->uncached, &reason) != MP_OK;
+    printf("  answered  cold in %.0f us; cached in %.0f us %s, %.0f ns by the client\n", cold * 1e6,
+           daemon_cached * 1e6, alone ? "in process" : "by the daemon", own_cached * 1e9);
 }
 
 /* Returns how many elements are wrong, over all workers. */

@@ -26,7 +26,7 @@ def test_eight_workers_run_the_daemons_plans_at_the_floor(tmp_path_factory):
     done = run(ROOT / "deploy/quickstart.sh", MESHPLAN_BUILD=str(BUILD), TMPDIR=str(scratch))
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("1.00 x the floor") == 8
-    assert len(re.findall(r"cold in \d+ us; cached in \d+ us", done.stdout)) == 8
+    assert len(re.findall(r"cold in \d+ us; cached in \d+ us by the daemon", done.stdout)) == 8
     assert "8 of 8 layout changes came out exact" in done.stdout
     assert int(re.search(r"The daemon gave them (\d+) answers", done.stdout)[1]) >= 8
     assert not list(scratch.glob("*/meshplan.sock"))
@@ -37,6 +37,7 @@ def test_workers_need_no_daemon(tmp_path):
     assert done.returncode == 0, done.stderr
     assert "8 of 8 layout changes came out exact" in done.stdout
     assert "The daemon gave them 0 answers" in done.stdout
+    assert "by the daemon" not in done.stdout
 
 
 def test_another_number_of_workers_is_refused(tmp_path):
