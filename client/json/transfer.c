@@ -86,22 +86,25 @@ static void put_cost(mp_json_writer *w, const mp_transfer_cost *cost)
     mp_json_close_object(w);
 }
 
-static void put_message(mp_json_writer *w, const mp_transfer_request *request,
-                        const mp_transfer_view *view, int32_t message)
+/* JSON lists each of a copy's tensors on its own. */
+static void put_copy(mp_json_writer *w, const mp_transfer_request *request,
+                     const mp_transfer_view *view, int32_t message, int32_t copy)
 {
-    for (int32_t i = view->message_starts[message]; i < view->message_starts[message + 1]; i++) {
-        size_t ndim = request->tensors[view->tensors[i]].shape.count, at = (size_t)i * view->ndim;
+    const int32_t *read = view->tensors + view->src_firsts[copy];
+    const int32_t *written = view->tensors + view->dst_firsts[copy];
+    for (int32_t i = 0; i < view->counts[copy]; i++) {
+        size_t ndim = request->tensors[written[i]].shape.count, at = (size_t)copy * view->ndim;
         mp_json_open_object(w, NULL);
-        mp_json_put_int(w, "tensor", view->tensors[i]);
+        mp_json_put_int(w, "tensor", written[i]);
         mp_json_put_int(w, "from", view->from[message]);
         mp_json_put_int(w, "to", view->to[message]);
         mp_json_put_int64s(w, "src_offset", view->src_offsets + at, ndim);
         mp_json_put_int64s(w, "dst_offset", view->dst_offsets + at, ndim);
         mp_json_put_int64s(w, "size", view->sizes + at, ndim);
-        if (view->relays[i])
+        if (view->relays[copy])
             mp_json_put_bool(w, "relay", true);
-        if (view->src_tensors[i] != view->tensors[i])
-            mp_json_put_int(w, "src_tensor", view->src_tensors[i]);
+        if (read[i] != written[i])
+            mp_json_put_int(w, "src_tensor", read[i]);
         mp_json_close_object(w);
     }
 }
@@ -115,7 +118,8 @@ void mp_json_put_transfer_members(mp_json_writer *w, const mp_transfer_request *
     for (size_t round = 0; round < view->round_count; round++) {
         mp_json_open_list(w, NULL);
         for (int32_t m = view->round_starts[round]; m < view->round_starts[round + 1]; m++)
-            put_message(w, request, view, m);
+            for (int32_t c = view->message_starts[m]; c < view->message_starts[m + 1]; c++)
+                put_copy(w, request, view, m, c);
         mp_json_close_list(w);
     }
     mp_json_close_list(w);

@@ -33,8 +33,7 @@ static mp_status refuse_uncovered(const cutter *c, int32_t target)
     }
     mp_error_set(b->err, MP_EINVAL, "no source covers the box [%s], which rank %d wants", box,
                  b->tables.workers.at[mp_builder_members(b, patch->set).at[0]].rank);
-    return mp_blame_tensor(b->problem, b->problem->kinds.at[c->kind].tensors[patch->slot],
-                           MP_EINVAL, b->err);
+    return mp_blame_kind(b->problem, c->kind, patch->slot, MP_EINVAL, b->err);
 }
 
 /* The edge inside the region that is nearest to its middle, or 0 if there is none. */

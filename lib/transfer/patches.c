@@ -71,8 +71,7 @@ mp_status mp_list_workers(mp_builder *b)
 /* `box` is a start, a size and a place. */
 static mp_status add_patch(mp_builder *b, mp_patch patch, const int64_t *box)
 {
-    const mp_kind *kind = &b->problem->kinds.at[patch.kind];
-    const mp_form *form = kind->form;
+    const mp_form *form = b->problem->kinds.at[patch.kind].form;
     for (int dim = 0; dim < form->ndim; dim++) {
         int64_t align = form->align[dim], cuts[] = {box[dim], box[dim] + box[form->ndim + dim]};
         for (int i = 0; i < 2 && align > 1; i++) {
@@ -83,7 +82,7 @@ static mp_status add_patch(mp_builder *b, mp_patch patch, const int64_t *box)
                          "align[%d]: the %s of rank %d is cut at %" PRId64
                          ", which is not a multiple of %" PRId64,
                          dim, patch.side == MP_SOURCE ? "source" : "target", rank, cuts[i], align);
-            return mp_blame_tensor(b->problem, kind->tensors[patch.slot], MP_EINVAL, b->err);
+            return mp_blame_kind(b->problem, patch.kind, patch.slot, MP_EINVAL, b->err);
         }
     }
     patch.box = b->tables.numbers.count;
@@ -196,8 +195,7 @@ static mp_status add_layout(mp_builder *b, mp_patch patch, const mp_side *side, 
         int32_t rank = mp_mesh_rank(mesh, mp_radix_offset(&tiles, i));
         mp_status status = mp_tile_build(b->arena, mesh, side->layout, &shape, rank, &tile, b->err);
         if (status != MP_OK)
-            return mp_blame_tensor(b->problem, b->problem->kinds.at[patch.kind].tensors[patch.slot],
-                                   status, b->err);
+            return mp_blame_kind(b->problem, patch.kind, patch.slot, status, b->err);
         patch.set = b->replica_sets.at[first_set + i];
         MP_TRY(mp_builder_spend(b, STEPS_PER_PATCH));
         MP_TRY(add_tile(b, patch, &tile, side->offset));

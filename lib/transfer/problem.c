@@ -20,6 +20,14 @@ mp_status mp_blame_tensor(const mp_transfer_problem *problem, int32_t tensor, mp
     return mp_error_prefix(err, status, "tensors[%d]: ", tensor);
 }
 
+mp_status mp_blame_kind(const mp_transfer_problem *problem, int32_t kind, int32_t slot,
+                        mp_status status, mp_error *err)
+{
+    const mp_kind *blamed = &problem->kinds.at[kind];
+    return mp_blame_tensor(problem, problem->order[blamed->first + slot * blamed->instances],
+                           status, err);
+}
+
 static mp_status read_cap(const char *field, int64_t given, int64_t fallback, int64_t *out,
                           mp_error *err)
 {
@@ -131,20 +139,22 @@ static mp_status fold_kinds(parser *p)
     }
 
     mp_buckets ties;
-    int32_t *tensors;
     MP_TRY(mp_buckets_build(arena, kind_of.at, kind_of.count, p->kinds.items.count, &ties, err));
-    MP_ALLOC(arena, tensors, problem->tensor_count, err);
-    for (int32_t k = 0; k < p->kinds.items.count; k++) {
+    MP_ALLOC(arena, problem->order, problem->tensor_count, err);
+    for (int32_t k = 0, first = 0; k < p->kinds.items.count; k++) {
         const int32_t *slots = p->kinds.items.at[k].data;
-        MP_PUSH(arena, problem->kinds, err,
-                (mp_kind){.form = &problem->forms.at[slots[0]],
-                          .width = (int32_t)(p->kinds.items.at[k].bytes / sizeof *slots),
-                          .instances = ties.starts[k + 1] - ties.starts[k],
-                          .forms = slots,
-                          .tensors = tensors});
-        for (int32_t i = ties.starts[k]; i < ties.starts[k + 1]; i++)
-            for (int32_t t = firsts.at[ties.order[i]]; t >= 0; t = p->next_tied[t])
-                *tensors++ = t;
+        mp_kind kind = {.form = &problem->forms.at[slots[0]],
+                        .width = (int32_t)(p->kinds.items.at[k].bytes / sizeof *slots),
+                        .instances = ties.starts[k + 1] - ties.starts[k],
+                        .forms = slots,
+                        .first = first};
+        MP_PUSH(arena, problem->kinds, err, kind);
+        for (int32_t i = 0; i < kind.instances; i++) {
+            int32_t tensor = firsts.at[ties.order[ties.starts[k] + i]];
+            for (int32_t slot = 0; tensor >= 0; slot++, tensor = p->next_tied[tensor])
+                problem->order[first + slot * kind.instances + i] = tensor;
+        }
+        first += kind.width * kind.instances;
     }
     return MP_OK;
 }
@@ -179,7 +189,8 @@ static mp_status write_key(parser *p)
     }
     for (int32_t k = 0; k < problem->kinds.count; k++) {
         const mp_kind *kind = &problem->kinds.at[k];
-        MP_TRY(put(p, kind->tensors, (size_t)(kind->instances * kind->width) * sizeof(int32_t)));
+        MP_TRY(put(p, problem->order + kind->first,
+                   (size_t)(kind->instances * kind->width) * sizeof(int32_t)));
     }
     return MP_OK;
 }

@@ -25,18 +25,19 @@ typedef struct mp_form {
     mp_side side[MP_SIDES];
 } mp_form;
 
-/* Each instance is a row of `width` tied tensors, which are its slots; most have just one. */
+/* Each instance is a column of `width` tied tensors, which are its slots; most have just one. */
 typedef struct mp_kind {
     const mp_form *form; /* the first slot's, whose shape, type and alignment all share */
     int32_t width, instances;
-    const int32_t *forms;   /* for each slot */
-    const int32_t *tensors; /* instances x width */
+    const int32_t *forms; /* for each slot */
+    int32_t first;        /* of its width x instances among the problem's `order` */
 } mp_kind;
 
 struct mp_transfer_problem {
     const mp_transfer_tensor *tensors; /* for their names */
     int32_t tensor_count;
     int32_t *form_of;   /* for each tensor */
+    int32_t *order;     /* the tensors, kind by kind */
     bool *mesh_is_used; /* for each of the request's */
     MP_LIST(const mp_mesh *) meshes;
     MP_LIST(mp_form) forms;
@@ -62,6 +63,10 @@ mp_shape mp_form_shape(const mp_form *form);
 /* Puts the tensor's place and name before the message, and returns `status`. */
 mp_status mp_blame_tensor(const mp_transfer_problem *problem, int32_t tensor, mp_status status,
                           mp_error *err);
+
+/* The same for the first tensor in a slot of a kind. */
+mp_status mp_blame_kind(const mp_transfer_problem *problem, int32_t kind, int32_t slot,
+                        mp_status status, mp_error *err);
 
 /* Reads tensors into forms, numbering equal meshes, layouts and forms alike. */
 typedef struct mp_form_reader {

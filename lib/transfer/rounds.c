@@ -34,8 +34,7 @@ mp_status mp_choose_grain(mp_builder *b)
                          "max_round_bytes: %" PRId64 " is less than the %" PRId64
                          " bytes of one element or aligned block",
                          cap, bundle->unit * bundle->item_bytes);
-            return mp_blame_tensor(b->problem, b->problem->kinds.at[cell->kind].tensors[0],
-                                   MP_EINVAL, b->err);
+            return mp_blame_kind(b->problem, cell->kind, 0, MP_EINVAL, b->err);
         }
     }
     return MP_OK;

@@ -1,30 +1,26 @@
-/* Spells out a plan. Each lane is cut into boxes once, however many hops carry it, and the hops are
- * put in message order once, however many rounds there are. */
+/* Spells out a plan. The hops are put in message order once, however many rounds there are. Lanes
+ * are cut into runs twice, to count and then to write, which is quicker than keeping the runs. */
 #include "transfer/hops.h"
 #include "transfer/stream.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 /* One lane on one hop. */
 typedef struct leg {
+    int64_t at; /* how far it has been written, in its bundle's stream */
     mp_hop hop;
     int32_t from_rank, to_rank;
     int32_t lane, item_bytes;
 } leg;
 
-typedef struct boxed_run {
-    mp_run run;
-    int32_t box; /* among the boxes */
-} boxed_run;
-
-typedef struct sliced_lane {
-    int32_t *first_run; /* for each slice, and one more; NULL until it is needed */
-    int64_t copies;
-} sliced_lane;
+typedef struct tally {
+    int64_t messages, copies, boxes;
+} tally;
 
 /* The view's arrays, while they are written. */
 typedef struct output {
-    int32_t *round_starts, *from, *to, *message_starts, *tensors, *src_tensors;
+    int32_t *round_starts, *from, *to, *message_starts, *counts, *src_firsts, *dst_firsts;
     int64_t *message_bytes, *src_offsets, *dst_offsets, *sizes;
     bool *relays;
     int32_t messages, copies;
@@ -36,60 +32,60 @@ typedef struct speller {
     mp_tables tables;
     bool all_ranks;
     mp_buckets lanes_of_route;
-    sliced_lane *lanes;
+    tally *of_lane; /* all zero until it is needed */
+    tally total;
     MP_LIST(leg) legs;
-    MP_LIST(boxed_run) runs;
-    mp_words boxes;
-    int64_t copies;
     output out;
 } speller;
 
-static mp_status check_size(const speller *s, int64_t copies)
+static mp_status check_size(const speller *s, int64_t size, int64_t limit, const char *unit)
 {
-    int64_t visits = (int64_t)s->legs.count * s->tables.pacing.slices;
-    if (copies <= MP_MAX_TRANSFER_COPIES && visits <= MP_MAX_TRANSFER_STEPS)
+    if (size <= limit)
         return MP_OK;
-    return mp_fail(s->err, MP_ELIMIT, "rank: the answer is above the limit of %d %s; %s",
-                   visits > MP_MAX_TRANSFER_STEPS ? MP_MAX_TRANSFER_STEPS : MP_MAX_TRANSFER_COPIES,
-                   visits > MP_MAX_TRANSFER_STEPS ? "steps" : "box copies",
+    return mp_fail(s->err, MP_ELIMIT, "rank: the answer is above the limit of %" PRId64 " %s; %s",
+                   limit, unit,
                    s->all_ranks ? "ask for one rank at a time"
                                 : "raise max_round_bytes, or move the model in several parts");
 }
 
-static mp_status slice_lane(speller *s, const mp_lane *lane, sliced_lane *out)
+/* Where a slice ends, given where it starts. */
+static int64_t slice_end(const mp_tables *t, const mp_lane *lane, int32_t slice, int64_t at)
 {
-    const mp_tables *t = &s->tables;
-    const mp_bundle *bundle = &t->bundles.at[lane->bundle];
-    int32_t slices = t->pacing.slices, box_numbers = 2 * t->problem->ndim;
-    int64_t at = lane->begin, elements = lane->end - lane->begin;
-    MP_ALLOC(s->arena, out->first_run, slices + 1, s->err);
-    for (int32_t slice = 0; slice < slices; slice++) {
-        out->first_run[slice] = s->runs.count;
-        int64_t end = lane->begin + mp_fraction(elements, slice + 1, slices);
-        for (end = end > at ? mp_stream_snap(t, bundle, end) : at; at < end;) {
-            MP_RESERVE(s->arena, s->boxes, box_numbers, s->err);
-            mp_run run = mp_stream_run(t, bundle, at, end, s->boxes.at + s->boxes.count);
-            MP_PUSH(s->arena, s->runs, s->err, (boxed_run){run, s->boxes.count});
-            s->boxes.count += box_numbers;
-            at += run.volume * run.instances;
-            out->copies += run.instances;
-        }
-    }
-    out->first_run[slices] = s->runs.count;
-    return MP_OK;
+    int64_t end = lane->begin + mp_fraction(lane->end - lane->begin, slice + 1, t->pacing.slices);
+    return end > at ? mp_stream_snap(t, &t->bundles.at[lane->bundle], end) : at;
 }
 
-static mp_status add_leg(speller *s, const mp_hop *hop, int32_t lane)
+static void tally_lane(const mp_tables *t, const mp_lane *lane, tally *out)
+{
+    int64_t at = lane->begin, box[2 * MP_MAX_DIMS];
+    for (int32_t slice = 0; slice < t->pacing.slices; slice++) {
+        int64_t end = slice_end(t, lane, slice, at);
+        for (out->messages += at < end; at < end; out->copies++) {
+            mp_run run = mp_stream_run(t, &t->bundles.at[lane->bundle], at, end, box);
+            at += run.volume * run.instances;
+            out->boxes += run.instances;
+        }
+    }
+}
+
+static mp_status add_leg(speller *s, const mp_hop *hop, int32_t number)
 {
     const mp_tables *t = &s->tables;
-    int32_t item_bytes = (int32_t)t->bundles.at[t->lanes.at[lane].bundle].item_bytes;
-    MP_PUSH(
-        s->arena, s->legs, s->err,
-        (leg){*hop, t->workers.at[hop->from].rank, t->workers.at[hop->to].rank, lane, item_bytes});
-    if (!s->lanes[lane].first_run)
-        MP_TRY(slice_lane(s, &t->lanes.at[lane], &s->lanes[lane]));
-    s->copies += s->lanes[lane].copies;
-    return check_size(s, s->copies);
+    const mp_lane *lane = &t->lanes.at[number];
+    MP_PUSH(s->arena, s->legs, s->err,
+            (leg){lane->begin, *hop, t->workers.at[hop->from].rank, t->workers.at[hop->to].rank,
+                  number, (int32_t)t->bundles.at[lane->bundle].item_bytes});
+    tally *own = &s->of_lane[number], *total = &s->total;
+    if (!own->copies)
+        tally_lane(t, lane, own);
+    total->messages += own->messages;
+    total->copies += own->copies;
+    total->boxes += own->boxes;
+    int64_t visits = (int64_t)s->legs.count * t->pacing.slices;
+    MP_TRY(check_size(s, visits, MP_MAX_TRANSFER_STEPS, "steps"));
+    MP_TRY(check_size(s, total->boxes, s->all_ranks ? MP_MAX_ALL_RANKS_BOXES : MP_MAX_RANK_BOXES,
+                      "boxes"));
+    return check_size(s, total->copies, MP_MAX_TRANSFER_COPIES, "copies");
 }
 
 static mp_status add_legs(void *context, const mp_hop *hop)
@@ -122,7 +118,7 @@ static mp_status find_legs(speller *s, int32_t rank)
     while (!s->all_ranks && worker < t->workers.count && t->workers.at[worker].rank != rank)
         worker++;
     MP_ALLOC(s->arena, route_of, t->lanes.count, s->err);
-    MP_ZEROED(s->arena, s->lanes, t->lanes.count, s->err);
+    MP_ZEROED(s->arena, s->of_lane, t->lanes.count, s->err);
     for (int32_t i = 0; i < t->lanes.count; i++)
         route_of[i] = t->lanes.at[i].route;
     MP_TRY(mp_buckets_build(s->arena, route_of, t->lanes.count, t->routes.count, &s->lanes_of_route,
@@ -144,11 +140,11 @@ static const mp_patch *patch_of(const mp_tables *t, mp_range patches, int32_t wo
     return &t->patches.at[*listed];
 }
 
-/* Returns the run's elements. */
-static int64_t write_run(speller *s, const mp_hop *hop, const boxed_run *boxed)
+/* `box` is the run's start in its cell, and its size. */
+static void write_run(speller *s, const mp_hop *hop, const mp_run *run, const int64_t *box)
 {
     const mp_tables *t = &s->tables;
-    const mp_cell *cell = boxed->run.cell;
+    const mp_cell *cell = run->cell;
     const mp_kind *kind = &t->problem->kinds.at[cell->kind];
     bool relay = hop->lane < 0;
     const mp_patch *read =
@@ -156,9 +152,13 @@ static int64_t write_run(speller *s, const mp_hop *hop, const boxed_run *boxed)
     const mp_patch *written = patch_of(t, cell->patches[MP_TARGET], hop->to, hop->to_repeat);
 
     output *out = &s->out;
+    int32_t copy = out->copies++, first = kind->first + run->first_instance;
+    out->counts[copy] = run->instances;
+    out->src_firsts[copy] = first + read->slot * kind->instances;
+    out->dst_firsts[copy] = first + written->slot * kind->instances;
+    out->relays[copy] = relay;
     int ndim = kind->form->ndim, stride = t->problem->ndim;
-    const int64_t *box = s->boxes.at + boxed->box, *numbers = t->numbers.at;
-    size_t first = (size_t)out->copies * (size_t)stride;
+    const int64_t *numbers = t->numbers.at;
     for (int dim = 0; dim < stride; dim++) {
         int64_t src = 0, dst = 0, size = 1;
         if (dim < ndim) {
@@ -167,28 +167,21 @@ static int64_t write_run(speller *s, const mp_hop *hop, const boxed_run *boxed)
             dst = start - numbers[written->box + dim] + numbers[written->box + 2 * ndim + dim];
             size = box[ndim + dim];
         }
-        size_t at = first + (size_t)dim;
-        for (int32_t i = 0; i < boxed->run.instances; i++, at += (size_t)stride) {
-            out->src_offsets[at] = src;
-            out->dst_offsets[at] = dst;
-            out->sizes[at] = size;
-        }
+        size_t at = (size_t)copy * (size_t)stride + (size_t)dim;
+        out->src_offsets[at] = src;
+        out->dst_offsets[at] = dst;
+        out->sizes[at] = size;
     }
-    const int32_t *slots = kind->tensors + boxed->run.first_instance * kind->width;
-    for (int32_t i = 0; i < boxed->run.instances; i++, slots += kind->width, out->copies++) {
-        out->tensors[out->copies] = slots[written->slot];
-        out->src_tensors[out->copies] = slots[read->slot];
-        out->relays[out->copies] = relay;
-    }
-    return boxed->run.volume * boxed->run.instances;
 }
 
-static void write_slice(speller *s, const leg *on, int32_t slice, int32_t first_message)
+static void write_slice(speller *s, leg *on, int32_t slice, int32_t first_message)
 {
-    const int32_t *runs = s->lanes[on->lane].first_run + slice;
-    output *out = &s->out;
-    if (runs[0] == runs[1])
+    const mp_tables *t = &s->tables;
+    const mp_lane *lane = &t->lanes.at[on->lane];
+    int64_t end = slice_end(t, lane, slice, on->at), box[2 * MP_MAX_DIMS];
+    if (end == on->at)
         return;
+    output *out = &s->out;
     int32_t message = out->messages - 1;
     if (message < first_message || out->from[message] != on->from_rank ||
         out->to[message] != on->to_rank) {
@@ -198,15 +191,19 @@ static void write_slice(speller *s, const leg *on, int32_t slice, int32_t first_
         out->message_starts[message] = out->copies;
         out->message_bytes[message] = 0;
     }
-    for (int32_t run = runs[0]; run < runs[1]; run++)
-        out->message_bytes[message] += on->item_bytes * write_run(s, &on->hop, &s->runs.at[run]);
+    out->message_bytes[message] += (end - on->at) * on->item_bytes;
+    while (on->at < end) {
+        mp_run run = mp_stream_run(t, &t->bundles.at[lane->bundle], on->at, end, box);
+        write_run(s, &on->hop, &run, box);
+        on->at += run.volume * run.instances;
+    }
 }
 
 static void write_rounds(speller *s, int32_t rounds)
 {
     const mp_pacing *pacing = &s->tables.pacing;
     output *out = &s->out;
-    const leg *on = s->legs.at, *end = on + s->legs.count;
+    leg *on = s->legs.at, *end = on + s->legs.count;
     for (int32_t round = 0; round < rounds; round++) {
         int32_t beat = round / pacing->turns, turn = round % pacing->turns;
         out->round_starts[round] = out->messages;
@@ -221,16 +218,17 @@ static void write_rounds(speller *s, int32_t rounds)
 static mp_status allocate_output(speller *s, int32_t rounds)
 {
     output *out = &s->out;
-    int64_t messages = mp_min(s->copies, (int64_t)s->legs.count * s->tables.pacing.slices);
-    int64_t numbers = s->copies * s->tables.problem->ndim;
+    int64_t messages = s->total.messages, copies = s->total.copies;
+    int64_t numbers = copies * s->tables.problem->ndim;
     MP_ALLOC(s->arena, out->round_starts, rounds + 1, s->err);
     MP_ALLOC(s->arena, out->from, messages, s->err);
     MP_ALLOC(s->arena, out->to, messages, s->err);
     MP_ALLOC(s->arena, out->message_bytes, messages, s->err);
     MP_ALLOC(s->arena, out->message_starts, messages + 1, s->err);
-    MP_ALLOC(s->arena, out->tensors, s->copies, s->err);
-    MP_ALLOC(s->arena, out->src_tensors, s->copies, s->err);
-    MP_ALLOC(s->arena, out->relays, s->copies, s->err);
+    MP_ALLOC(s->arena, out->counts, copies, s->err);
+    MP_ALLOC(s->arena, out->src_firsts, copies, s->err);
+    MP_ALLOC(s->arena, out->dst_firsts, copies, s->err);
+    MP_ALLOC(s->arena, out->relays, copies, s->err);
     MP_ALLOC(s->arena, out->src_offsets, numbers, s->err);
     MP_ALLOC(s->arena, out->dst_offsets, numbers, s->err);
     MP_ALLOC(s->arena, out->sizes, numbers, s->err);
@@ -249,6 +247,10 @@ mp_status mp_transfer_view_build(mp_arena *arena, const mp_transfer_problem *pro
     MP_TRY(find_legs(&s, rank));
     MP_TRY(allocate_output(&s, (int32_t)cost.rounds));
     write_rounds(&s, (int32_t)cost.rounds);
+    const int32_t *order =
+        mp_arena_copy(arena, problem->order, (size_t)problem->tensor_count, sizeof *order);
+    if (!order)
+        return mp_arena_fail(arena, err);
     *out = (mp_transfer_view){.fingerprint = mp_transfer_plan_fingerprint(plan),
                               .cost = cost,
                               .rank = rank,
@@ -259,9 +261,12 @@ mp_status mp_transfer_view_build(mp_arena *arena, const mp_transfer_problem *pro
                               .to = s.out.to,
                               .message_bytes = s.out.message_bytes,
                               .message_starts = s.out.message_starts,
+                              .tensor_count = (size_t)problem->tensor_count,
+                              .tensors = order,
                               .copy_count = (size_t)s.out.copies,
-                              .tensors = s.out.tensors,
-                              .src_tensors = s.out.src_tensors,
+                              .counts = s.out.counts,
+                              .src_firsts = s.out.src_firsts,
+                              .dst_firsts = s.out.dst_firsts,
                               .relays = s.out.relays,
                               .ndim = (size_t)problem->ndim,
                               .src_offsets = s.out.src_offsets,

@@ -192,14 +192,16 @@ static int32_t *pack(world *w, const mp_transfer_view *view, int32_t message)
     int32_t *packed = calloc((size_t)view->message_bytes[message], sizeof *packed), *next = packed;
     int64_t bytes = 0;
     for (int32_t c = view->message_starts[message]; c < view->message_starts[message + 1]; c++) {
-        const tensor *t = &w->tensors[view->src_tensors[c]];
-        const buffer *b = &t->buffers[view->relays[c] ? TARGET : SOURCE][view->rank];
-        box read = copy_box(view, view->src_offsets, c);
-        EXPECT(bytes % t->item_bytes == 0);
-        bytes += volume(read.size) * t->item_bytes;
-        EXPECT(bytes <= view->message_bytes[message]);
-        for (int64_t i = 0; i < volume(read.size); i++)
-            *next++ = b->held[locate(b->extent, read.place, read.size, i)];
+        for (int32_t k = 0; k < view->counts[c]; k++) {
+            const tensor *t = &w->tensors[view->tensors[view->src_firsts[c] + k]];
+            const buffer *b = &t->buffers[view->relays[c] ? TARGET : SOURCE][view->rank];
+            box read = copy_box(view, view->src_offsets, c);
+            EXPECT(bytes % t->item_bytes == 0);
+            bytes += volume(read.size) * t->item_bytes;
+            EXPECT(bytes <= view->message_bytes[message]);
+            for (int64_t i = 0; i < volume(read.size); i++)
+                *next++ = b->held[locate(b->extent, read.place, read.size, i)];
+        }
     }
     EXPECT(bytes == view->message_bytes[message]);
     return packed;
@@ -228,16 +230,18 @@ static void check_thrift(world *w, int32_t value, int32_t from, int32_t to)
 static void unpack(world *w, const mp_transfer_view *view, int32_t message, const int32_t *next)
 {
     for (int32_t c = view->message_starts[message]; c < view->message_starts[message + 1]; c++) {
-        const tensor *t = &w->tensors[view->tensors[c]];
-        const buffer *b = &t->buffers[TARGET][view->rank];
-        box written = copy_box(view, view->dst_offsets, c);
-        check_alignment(t, *next, written.size);
-        for (int64_t i = 0; i < volume(written.size); i++, next++) {
-            int64_t at = locate(b->extent, written.place, written.size, i);
-            EXPECT(*next && *next == b->wanted[at] && !b->held[at]);
-            b->held[at] = *next;
-            if (w->thrifty)
-                check_thrift(w, *next, view->from[message], view->rank);
+        for (int32_t k = 0; k < view->counts[c]; k++) {
+            const tensor *t = &w->tensors[view->tensors[view->dst_firsts[c] + k]];
+            const buffer *b = &t->buffers[TARGET][view->rank];
+            box written = copy_box(view, view->dst_offsets, c);
+            check_alignment(t, *next, written.size);
+            for (int64_t i = 0; i < volume(written.size); i++, next++) {
+                int64_t at = locate(b->extent, written.place, written.size, i);
+                EXPECT(*next && *next == b->wanted[at] && !b->held[at]);
+                b->held[at] = *next;
+                if (w->thrifty)
+                    check_thrift(w, *next, view->from[message], view->rank);
+            }
         }
     }
 }
@@ -263,8 +267,9 @@ static void expect_same_message(const mp_transfer_view *a, int32_t in_a, const m
 #define SAME(field, width)                                         \
     EXPECT(!memcmp(a->field + i * (width), b->field + k * (width), \
                    count * (width) * sizeof *a->field))
-    SAME(tensors, 1);
-    SAME(src_tensors, 1);
+    SAME(counts, 1);
+    SAME(src_firsts, 1);
+    SAME(dst_firsts, 1);
     SAME(relays, 1);
     SAME(src_offsets, a->ndim);
     SAME(dst_offsets, a->ndim);

@@ -8,7 +8,9 @@ MP_BEGIN_DECLS
 
 enum {
     MP_MAX_TRANSFER_TENSORS = 1000000,
-    MP_MAX_TRANSFER_COPIES = 1 << 22, /* in one view */
+    MP_MAX_TRANSFER_COPIES = 1 << 23, /* in one view */
+    MP_MAX_RANK_BOXES = 1 << 26,      /* that one rank's copies stand for */
+    MP_MAX_ALL_RANKS_BOXES = 1 << 22,
     MP_MAX_TRANSFER_ROUNDS = 1 << 20,
     MP_MAX_TRANSFER_STEPS = 1 << 28, /* of work, each some nanoseconds */
     MP_MAX_CANDIDATES = 4096,
@@ -134,10 +136,15 @@ typedef struct mp_transfer_view {
     const int64_t *message_bytes;
     const int32_t *message_starts; /* message m has copies message_starts[m] to [m + 1] */
 
+    size_t tensor_count;
+    const int32_t *tensors; /* the request's, in an order that puts repeated layers together */
+
+    /* Copy c moves the same box of counts[c] tensors in turn. The i-th is read from the buffer of
+     * tensors[src_firsts[c] + i], and written to the target buffer of tensors[dst_firsts[c] + i].
+     * The two are the same tensor unless weights are tied. */
     size_t copy_count;
-    const int32_t *tensors;     /* whose target buffer is written */
-    const int32_t *src_tensors; /* whose buffer is read: the same, unless weights are tied */
-    const bool *relays;         /* reads the sender's target buffer, filled in an earlier round */
+    const int32_t *counts, *src_firsts, *dst_firsts;
+    const bool *relays; /* reads the sender's target buffer, filled in an earlier round */
     /* In buffer coordinates, copy_count x ndim. `ndim` is the most that any tensor has; a tensor
      * with fewer uses the first ones, and the rest have offset 0 and size 1. */
     size_t ndim;
@@ -146,7 +153,7 @@ typedef struct mp_transfer_view {
 
 /* Spells out `plan`, which was built for a problem with the same key, for MP_ALL_RANKS or for one
  * rank. A rank that takes no part gets empty rounds. The view borrows nothing and lives until
- * `arena` is reset. Fails with MP_ELIMIT past MP_MAX_TRANSFER_COPIES. */
+ * `arena` is reset. Fails with MP_ELIMIT past the limits on copies and boxes. */
 mp_status mp_transfer_view_build(mp_arena *arena, const mp_transfer_problem *problem,
                                  const mp_transfer_plan *plan, int32_t rank, mp_transfer_view *out,
                                  mp_error *err);
