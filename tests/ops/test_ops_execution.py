@@ -168,7 +168,11 @@ def is_runnable(answer, case):
     )
 
 
-PICKY_ABOUT_VECTORS = ("MatMul", "linear", "scaled_dot_product_attention")
+def beyond_pytorchs_kernels(name, ndims, args):
+    """Calls with a plain meaning that PyTorch happens not to implement, and that get an answer."""
+    if name == "scaled_dot_product_attention":
+        return 1 in ndims or len(set(ndims[:3])) > 1
+    return "mode" in args or (name in ("MatMul", "linear") and 1 in ndims)
 
 
 def spoil(draw, tensors, args):
@@ -193,7 +197,7 @@ def test_calls_are_invalid_where_pytorch_refuses_them(name):
             continue  # PyTorch skips some of its checks on these
         if name == "repeat_interleave" and len(tensors) == 2:
             continue  # its output_size is judged by the counts' values
-        if name in PICKY_ABOUT_VECTORS and any(tensor.ndim == 1 for tensor in tensors):
+        if beyond_pytorchs_kernels(name, [tensor.ndim for tensor in tensors], args):
             continue
         if -1 in args.get("normalized_shape", []) or args.get("dropout_p"):
             continue  # an unknown extent here; checked by only some of PyTorch's kernels
