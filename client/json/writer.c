@@ -5,48 +5,26 @@
 #include <string.h>
 #include <yajl/yajl_gen.h>
 
-enum { BUFFER_BYTES = 1 << 16, INTEGER_BYTES = sizeof "-9223372036854775808" };
+enum { INTEGER_BYTES = sizeof "-9223372036854775808" };
 
 struct mp_json_writer {
     yajl_gen generator;
     FILE *file;
     bool break_due;
-    size_t used;
-    char buffer[BUFFER_BYTES];
 };
 
-static void drain(mp_json_writer *w)
-{
-    fwrite(w->buffer, 1, w->used, w->file);
-    w->used = 0;
-}
-
-__attribute__((noinline)) static void print_slowly(mp_json_writer *w, const char *text,
-                                                   size_t bytes)
-{
-    bool comma = bytes == 1 && *text == ',';
-    drain(w);
-    if (w->break_due)
-        fputs(comma ? ",\n" : "\n", w->file);
-    if (!(w->break_due && comma))
-        fwrite(text, 1, bytes, w->file);
-    w->break_due = false;
-}
-
-/* The generator prints token by token, mostly single bytes: too small for stdio to be quick. */
+/* The generator prints token by token, mostly single bytes: too small to take a lock for. */
 static void print(void *context, const char *text, size_t bytes)
 {
     mp_json_writer *w = context;
-    size_t used = w->used;
-    if (w->break_due || bytes > BUFFER_BYTES - used) {
-        print_slowly(w, text, bytes);
-        return;
+    if (w->break_due) {
+        bool comma = bytes == 1 && *text == ',';
+        fputs(comma ? ",\n" : "\n", w->file);
+        bytes -= comma;
+        w->break_due = false;
     }
-    w->used = used + bytes;
-    if (bytes == 1)
-        w->buffer[used] = *text;
-    else
-        memcpy(w->buffer + used, text, bytes);
+    for (size_t i = 0; i < bytes; i++)
+        putc_unlocked(text[i], w->file);
 }
 
 mp_json_writer *mp_json_writer_new(FILE *file)
@@ -58,7 +36,6 @@ mp_json_writer *mp_json_writer_new(FILE *file)
     }
     w->file = file;
     w->break_due = false;
-    w->used = 0;
     yajl_gen_config(w->generator, yajl_gen_print_callback, print, w);
     return w;
 }
@@ -73,7 +50,6 @@ void mp_json_writer_free(mp_json_writer *w)
 void mp_json_end_line(mp_json_writer *w)
 {
     yajl_gen_reset(w->generator, "\n");
-    drain(w);
 }
 
 void mp_json_break_line(mp_json_writer *w)
