@@ -1,6 +1,17 @@
 #include "core/chunking.h"
 
-static int64_t kept_of(const mp_chunking *chunking, int first, int end, int64_t extent)
+#include <string.h>
+
+/* Every cut into uneven blocks forks into full ones and the last. The lengths that reach one cut
+ * lie close together, so remembering a few keeps the work from doubling at each. */
+enum { REMEMBERED = 16 };
+
+typedef struct outcome {
+    int64_t extent, kept;
+} outcome;
+
+static int64_t kept_of(const mp_chunking *chunking, int first, int end, int64_t extent,
+                       outcome (*outcomes)[REMEMBERED])
 {
     for (int i = first; i < end && extent > 0; i++) {
         int64_t parts = chunking->cut[i].parts;
@@ -9,9 +20,14 @@ static int64_t kept_of(const mp_chunking *chunking, int first, int end, int64_t 
             extent = chunk.stop - chunk.start;
             continue;
         }
-        int64_t step = (extent + parts - 1) / parts;
-        return extent / step * kept_of(chunking, i + 1, end, step) +
-               kept_of(chunking, i + 1, end, extent % step);
+        outcome *known = &outcomes[i][extent % REMEMBERED];
+        if (known->extent != extent) {
+            int64_t step = (extent + parts - 1) / parts;
+            known->extent = extent;
+            known->kept = extent / step * kept_of(chunking, i + 1, end, step, outcomes) +
+                          kept_of(chunking, i + 1, end, extent % step, outcomes);
+        }
+        return known->kept;
     }
     return extent;
 }
@@ -27,7 +43,12 @@ static int end_of_choices(const mp_chunking *chunking)
 
 int64_t mp_chunking_extent(const mp_chunking *chunking, int first, int64_t extent)
 {
-    return kept_of(chunking, first, end_of_choices(chunking), extent);
+    int end = end_of_choices(chunking);
+    outcome outcomes[MP_MAX_CHUNKINGS][REMEMBERED];
+    for (int i = first; i < end; i++)
+        if (chunking->cut[i].kept == MP_KEEP_ALL)
+            memset(outcomes[i], 0, sizeof outcomes[i]);
+    return kept_of(chunking, first, end, extent, outcomes);
 }
 
 int64_t mp_chunking_most_spans(const mp_chunking *chunking, int64_t extent)

@@ -281,6 +281,22 @@ START_TEST(dimensions_and_factors_have_limits)
 }
 END_TEST
 
+/* Work that doubled with each count would take minutes here. */
+START_TEST(many_uneven_blocks_still_add_up_to_the_extent)
+{
+    const int64_t extent = MP_MAX_TENSOR_BYTES - 1;
+    mp_mesh mesh;
+    mp_layout layout;
+    ASSERT_OK(mp_mesh_parse((mp_mesh_spec){"a=8192", NULL}, "mesh", "ranks", &mesh, &err));
+    const char *text = repeated("(", "5,", MP_MAX_FACTORS - 1, "a)");
+    ASSERT_OK(mp_layout_parse("from", text, &mesh, NULL, &layout, &err));
+    int64_t total = 0;
+    for (int32_t rank = 0; rank < mesh.rank_count; rank++)
+        total += mp_sharding_extent(&layout.dim[0], &mesh, extent, &rank);
+    ck_assert_int_eq(total, extent);
+}
+END_TEST
+
 START_TEST(what_is_written_reads_back)
 {
     for (long i = test_case_count(1000); i > 0; i--) {
@@ -303,4 +319,4 @@ SUITE("notation", the_notation_reads_as_typed, jax_forms_read, dtensor_forms_rea
       hyperparallel_maps_read, printed_objects_read,
       printed_meshes_read_unless_they_show_other_ranks, simplifying_drops_what_cuts_nothing,
       bad_layouts_name_the_field_and_the_cause, dimensions_and_factors_have_limits,
-      what_is_written_reads_back)
+      many_uneven_blocks_still_add_up_to_the_extent, what_is_written_reads_back)
