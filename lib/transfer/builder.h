@@ -102,6 +102,8 @@ mp_status mp_choose_grain(mp_builder *b);
 mp_status mp_lay_routes(mp_builder *b);
 mp_status mp_deal_lanes(mp_builder *b);
 mp_status mp_pace_rounds(mp_builder *b, mp_transfer_cost *cost);
+/* Puts new lanes in place of the plan's, which it leaves as they were, if any can take shifts. */
+mp_status mp_assign_shifts(mp_builder *b, int64_t busiest_link_bytes);
 mp_status mp_take_turns(mp_builder *b);
 
 /* The number of the audience with these sites, `at_home` and `outlet`. */

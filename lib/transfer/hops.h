@@ -31,7 +31,17 @@ typedef struct mp_flow {
 
 typedef struct mp_flows {
     mp_flow *of_lane, *of_route;
+    mp_buckets starting, ending; /* the lanes whose shifts do so, for each beat */
 } mp_flows;
+
+typedef struct mp_peak {
+    int64_t bytes, lanes;
+} mp_peak;
+
+/* With each lane in one of some groups, the most that each group carries in any beat. */
+mp_status mp_flows_peaks(mp_arena *arena, const mp_tables *tables, const mp_flows *flows,
+                         const int32_t *group_of_lane, int32_t groups, mp_peak **out,
+                         mp_error *err);
 
 mp_status mp_flows_build(mp_arena *arena, const mp_tables *tables, mp_flows *out, mp_error *err);
 
@@ -44,6 +54,10 @@ static inline bool mp_hop_leaves_node(const mp_tables *tables, const mp_hop *hop
 {
     return tables->workers.at[hop->from].node != tables->workers.at[hop->to].node;
 }
+
+/* The lanes of each route, in order. */
+mp_status mp_lanes_by_route(mp_arena *arena, const mp_tables *tables, mp_buckets *out,
+                            mp_error *err);
 
 /* The takers of all its stops. */
 int64_t mp_route_takers(const mp_tables *tables, const mp_route *route);

@@ -70,6 +70,7 @@ static mp_status deal(dealer *d, const mp_delivery *delivery, mp_share **next)
     const mp_bundle *bundle = &t->bundles.at[delivery->bundle];
     stripe *along = d->stripes + d->b->audiences.at[delivery->audience].routes.first;
     mp_lane lane = {.bundle = delivery->bundle,
+                    .shift = {0, 1},
                     .end = mp_stream_snap(t, bundle, delivery->first_byte / bundle->item_bytes)};
     for (int64_t at = 0, bytes = delivery->bytes; at < bytes;) {
         while (along->end_bytes <= delivery->offset_bytes + at)

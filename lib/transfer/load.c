@@ -316,7 +316,8 @@ static mp_status check_lanes(checker *c)
     MP_ZEROED(c->arena, c->delivered, t->bundles.count, c->err);
     for (const mp_lane *lane = t->lanes.at; lane < t->lanes.at + t->lanes.count; lane++) {
         REQUIRE(within(lane->bundle, t->bundles.count) && within(lane->route, t->routes.count) &&
-                    within(lane->turn, t->pacing.turns),
+                    within(lane->turn, t->pacing.turns) && lane->shift.count &&
+                    fits(lane->shift, t->pacing.slices),
                 "a lane is malformed");
         const mp_bundle *bundle = &t->bundles.at[lane->bundle];
         REQUIRE(within(lane->begin, lane->end) && lane->end <= bundle->elements &&

@@ -18,6 +18,7 @@ typedef struct meter {
     const mp_tables *tables;
     mp_flows flows;
     port *ports;
+    int32_t *port_of_lane[ENDS];
     mp_transfer_cost cost;
     int32_t delay, link_delay; /* the longest of any hop, and of one between nodes */
     mp_interner pairs;
@@ -47,8 +48,27 @@ static mp_status load_ports(void *context, const mp_hop *hop)
         p->relayed_bytes[link] += hop->delay ? carried : 0;
         p->flow.bytes += flow->bytes;
         p->flow.slack_bytes += flow->slack_bytes;
-        p->flow.slice_bytes += flow->slice_bytes;
-        p->hops++;
+        if (hop->lane >= 0) {
+            m->port_of_lane[end][hop->lane] = (int32_t)(p - m->ports);
+        } else {
+            p->flow.slice_bytes += flow->slice_bytes;
+            p->hops++;
+        }
+    }
+    return MP_OK;
+}
+
+/* Relays may run in any beat, but lanes count only with those whose shifts they share. */
+static mp_status add_lane_peaks(meter *m, int32_t port_count)
+{
+    for (int end = 0; end < ENDS; end++) {
+        mp_peak *peaks;
+        MP_TRY(mp_flows_peaks(m->arena, m->tables, &m->flows, m->port_of_lane[end], port_count,
+                              &peaks, m->err));
+        for (int32_t i = 0; i < port_count; i++) {
+            m->ports[i].flow.slice_bytes += peaks[i].bytes;
+            m->ports[i].hops += (int32_t)peaks[i].lanes;
+        }
     }
     return MP_OK;
 }
@@ -139,8 +159,12 @@ mp_status mp_measure(mp_arena *arena, const mp_tables *tables, mp_measurement *o
     mp_arena_mark mark = mp_arena_here(arena);
     meter m = {.arena = arena, .err = err, .tables = tables};
     MP_TRY(mp_flows_build(arena, tables, &m.flows, err));
-    MP_ZEROED(arena, m.ports, (int64_t)turns * tables->workers.count * ENDS, err);
+    int32_t port_count = turns * tables->workers.count * ENDS;
+    MP_ZEROED(arena, m.ports, port_count, err);
+    for (int end = 0; end < ENDS; end++)
+        MP_ALLOC(arena, m.port_of_lane[end], tables->lanes.count, err);
     MP_TRY(mp_hops_visit(tables, MP_ALL_WORKERS, load_ports, &m));
+    MP_TRY(add_lane_peaks(&m, port_count));
     port most = busiest(&m, 0, turns);
     if (mp_min(most.hops, tables->workers.count) > problem->round_ops) {
         MP_TRY(mp_hops_visit(tables, MP_ALL_WORKERS, count_peers, &m));

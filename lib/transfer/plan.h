@@ -8,8 +8,8 @@
  * each node, where a gateway rank takes the data, shares it with the stop's other takers, and
  * passes it on to at most two further stops.
  *
- * Every lane is cut into the same number of *slices*. Slice k leaves its sender in *beat* k and
- * makes one *hop* a beat, so each beat carries an even share of every link's load. A beat is one
+ * Each lane is cut into *slices*. One leaves its sender in each *beat* of the lane's *shift*, and
+ * makes one *hop* a beat. Every beat carries an even share of every route's load. A beat is one
  * round, unless the caps need its hops to take *turns*. */
 #ifndef MESHPLAN_TRANSFER_PLAN_H
 #define MESHPLAN_TRANSFER_PLAN_H
@@ -62,6 +62,7 @@ typedef struct mp_route {
 typedef struct mp_lane {
     int64_t begin, end; /* in its bundle's stream */
     int32_t bundle, sender, route, turn;
+    mp_range shift; /* of beats, below the plan's `slices` */
 } mp_lane;
 
 /* No item has padding, so equal plans are equal bytes. */

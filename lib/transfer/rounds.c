@@ -78,7 +78,15 @@ mp_status mp_pace_rounds(mp_builder *b, mp_transfer_cost *cost)
     int64_t slices = count_slices(t, &measured);
     MP_TRY(check_rounds(b, slices));
     t->pacing.slices = (int32_t)slices;
+    for (int32_t i = 0; i < t->lanes.count; i++)
+        t->lanes.at[i].shift.count = t->pacing.slices;
+    mp_tables steady = *t;
+    MP_TRY(mp_assign_shifts(b, measured.cost.busiest_link_bytes));
     MP_TRY(mp_measure(b->arena, t, &measured, b->err));
+    if (!measured.within_caps && t->lanes.at != steady.lanes.at) {
+        *t = steady;
+        MP_TRY(mp_measure(b->arena, t, &measured, b->err));
+    }
     if (!measured.within_caps) {
         MP_TRY(mp_take_turns(b));
         MP_TRY(mp_measure(b->arena, t, &measured, b->err));

@@ -12,6 +12,7 @@ typedef struct leg {
     mp_hop hop;
     int32_t from_rank, to_rank;
     int32_t lane, item_bytes;
+    mp_range beats;
 } leg;
 
 typedef struct tally {
@@ -51,14 +52,14 @@ static mp_status check_size(const speller *s, int64_t size, int64_t limit, const
 /* Where a slice ends, given where it starts. */
 static int64_t slice_end(const mp_tables *t, const mp_lane *lane, int32_t slice, int64_t at)
 {
-    int64_t end = lane->begin + mp_fraction(lane->end - lane->begin, slice + 1, t->pacing.slices);
+    int64_t end = lane->begin + mp_fraction(lane->end - lane->begin, slice + 1, lane->shift.count);
     return end > at ? mp_stream_snap(t, &t->bundles.at[lane->bundle], end) : at;
 }
 
 static void tally_lane(const mp_tables *t, const mp_lane *lane, tally *out)
 {
     int64_t at = lane->begin, box[2 * MP_MAX_DIMS];
-    for (int32_t slice = 0; slice < t->pacing.slices; slice++) {
+    for (int32_t slice = 0; slice < lane->shift.count; slice++) {
         int64_t end = slice_end(t, lane, slice, at);
         for (out->messages += at < end; at < end; out->copies++) {
             mp_run run = mp_stream_run(t, &t->bundles.at[lane->bundle], at, end, box);
@@ -73,8 +74,13 @@ static mp_status add_leg(speller *s, const mp_hop *hop, int32_t number)
     const mp_tables *t = &s->tables;
     const mp_lane *lane = &t->lanes.at[number];
     MP_PUSH(s->arena, s->legs, s->err,
-            (leg){lane->begin, *hop, t->workers.at[hop->from].rank, t->workers.at[hop->to].rank,
-                  number, (int32_t)t->bundles.at[lane->bundle].item_bytes});
+            (leg){lane->begin,
+                  *hop,
+                  t->workers.at[hop->from].rank,
+                  t->workers.at[hop->to].rank,
+                  number,
+                  (int32_t)t->bundles.at[lane->bundle].item_bytes,
+                  {lane->shift.first + hop->delay, lane->shift.count}});
     tally *own = &s->of_lane[number], *total = &s->total;
     if (!own->copies)
         tally_lane(t, lane, own);
@@ -114,15 +120,11 @@ static int compare_legs(const void *left, const void *right)
 static mp_status find_legs(speller *s, int32_t rank)
 {
     const mp_tables *t = &s->tables;
-    int32_t worker = s->all_ranks ? MP_ALL_WORKERS : 0, *route_of;
+    int32_t worker = s->all_ranks ? MP_ALL_WORKERS : 0;
     while (!s->all_ranks && worker < t->workers.count && t->workers.at[worker].rank != rank)
         worker++;
-    MP_ALLOC(s->arena, route_of, t->lanes.count, s->err);
     MP_ZEROED(s->arena, s->of_lane, t->lanes.count, s->err);
-    for (int32_t i = 0; i < t->lanes.count; i++)
-        route_of[i] = t->lanes.at[i].route;
-    MP_TRY(mp_buckets_build(s->arena, route_of, t->lanes.count, t->routes.count, &s->lanes_of_route,
-                            s->err));
+    MP_TRY(mp_lanes_by_route(s->arena, t, &s->lanes_of_route, s->err));
     MP_RESERVE(s->arena, s->legs, 0, s->err);
     MP_TRY(mp_hops_visit(t, worker, add_legs, s));
     qsort(s->legs.at, (size_t)s->legs.count, sizeof(leg), compare_legs);
@@ -208,8 +210,8 @@ static void write_rounds(speller *s, int32_t rounds)
         int32_t beat = round / pacing->turns, turn = round % pacing->turns;
         out->round_starts[round] = out->messages;
         for (on = turn ? on : s->legs.at; on < end && on->hop.turn == turn; on++)
-            if (beat >= on->hop.delay && beat - on->hop.delay < pacing->slices)
-                write_slice(s, on, beat - on->hop.delay, out->round_starts[round]);
+            if (beat >= on->beats.first && beat - on->beats.first < on->beats.count)
+                write_slice(s, on, beat - on->beats.first, out->round_starts[round]);
     }
     out->round_starts[rounds] = out->messages;
     out->message_starts[out->messages] = out->copies;

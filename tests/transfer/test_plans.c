@@ -113,6 +113,45 @@ START_TEST(a_lone_holder_sends_each_shard_through_its_taker)
 }
 END_TEST
 
+START_TEST(idle_senders_take_shifts)
+{
+    for (int64_t cap = 1 << 12; cap <= 1 << 13; cap += 1 << 10) {
+        model *m = model_of_pools("dp=48", 48, "dp=3", 48, 3, 0);
+        model_add_tensor(m, "a", NUMBERS(95, 70), "dp,None", "None,None");
+        model_add_tensor(m, "b", NUMBERS(95, 70), "dp,None", "None,None");
+        model_add_tensor(m, "c", NUMBERS(31, 96), "None,dp", "None,None")->dtype = "bf16";
+        m->request.max_round_bytes = cap;
+        mp_transfer_view view = model_view(m, 48);
+        ck_assert_uint_lt(view.message_count, 12 * view.round_count);
+        mp_transfer_cost cost = replayed_cost(m);
+        ck_assert_int_le(cost.busiest_link_bytes, cost.floor_bytes * 101 / 100);
+    }
+}
+END_TEST
+
+START_TEST(a_rank_sees_many_experts_of_many_senders_in_few_copies)
+{
+    enum { EXPERTS = 20000, SENDERS = 256 };
+    model *m = model_of_pools("dp=256", SENDERS, "dp=4,tp=8", SENDERS, 32, 8);
+    mp_transfer_tensor *experts = model_alloc(m, EXPERTS, sizeof *experts);
+    mp_transfer_tensor *expert =
+        model_add_tensor(m, NULL, NUMBERS(7168, 2048), "dp,None", "None,tp");
+    for (int i = 0; i < EXPERTS; i++)
+        experts[i] = *expert;
+    m->request.tensors = experts;
+    m->request.tensor_count = EXPERTS;
+    mp_transfer_view view = model_view(m, SENDERS);
+    int64_t taken = 0;
+    for (size_t i = 0; i < view.message_count; i++)
+        for (int32_t c = view.message_starts[i]; c < view.message_starts[i + 1]; c++)
+            if (view.to[i] == SENDERS)
+                taken += view.counts[c] * view.sizes[2 * c] * view.sizes[2 * c + 1];
+    ck_assert_int_eq(taken, (int64_t)EXPERTS * 7168 * 256);
+    ck_assert_uint_lt(view.copy_count, EXPERTS * SENDERS / 50);
+    model_free(m);
+}
+END_TEST
+
 START_TEST(a_gather_on_the_same_ranks_meets_the_floor)
 {
     model *m = model_of_pools("dp=24", 24, "dp=12,tp=2", 0, 24, 4);
@@ -230,8 +269,9 @@ SUITE("transfer plans", random_models_arrive_whole,
       data_enters_a_node_in_stripes_and_is_shared_there, an_unchanged_layout_moves_nothing,
       replicas_share_the_sending, one_node_reaches_many_nodes_at_the_floor,
       a_lone_holder_borrows_the_links_of_its_node, trainers_among_the_engines_stay_near_the_floor,
-      a_lone_holder_sends_each_shard_through_its_taker, a_gather_on_the_same_ranks_meets_the_floor,
-      tied_weights_cross_the_network_once, a_padded_vocabulary_leaves_its_padding_behind,
-      caps_of_one_element_and_one_message_hold, nothing_to_move_takes_no_rounds,
-      a_bystander_gets_empty_rounds, more_layers_make_no_larger_plan,
-      long_work_reports_progress_and_can_be_cancelled)
+      a_lone_holder_sends_each_shard_through_its_taker, idle_senders_take_shifts,
+      a_rank_sees_many_experts_of_many_senders_in_few_copies,
+      a_gather_on_the_same_ranks_meets_the_floor, tied_weights_cross_the_network_once,
+      a_padded_vocabulary_leaves_its_padding_behind, caps_of_one_element_and_one_message_hold,
+      nothing_to_move_takes_no_rounds, a_bystander_gets_empty_rounds,
+      more_layers_make_no_larger_plan, long_work_reports_progress_and_can_be_cancelled)
