@@ -20,6 +20,8 @@ from support.waiting import wait_until
 
 BATCH = 64
 TURNS = 10
+# A stock client is slower than either server, so with one they sleep and wake every few calls.
+LOADING_CLIENTS = 4
 
 
 def use_one_core():
@@ -149,17 +151,26 @@ def build_stock_grpc(bench):
 def beside_grpc(bench):
     stock, count = build_stock_grpc(bench), bench.size(10_000, 40_000)
 
-    def call_seconds(target, in_flight, count):
-        command = [stock, "ask", request, target, str(in_flight), str(count)]
-        return list(map(float, subprocess.check_output(command).split()))
+    def asking(target, in_flight, count):
+        return [stock, "ask", request, target, str(in_flight), str(count)]
 
     def latencies(target):
-        return call_seconds(target, 1, count // 20)[1:]  # the first one connects
+        lines = subprocess.check_output(asking(target, 1, count // 20)).split()
+        return list(map(float, lines[1:]))  # the first one connects
 
-    def cpu_used(process, target):
+    def cpu_used(process, target, clients):
         before = cpu_seconds(process.pid)
-        call_seconds(target, BATCH, count)
+        command = asking(target, BATCH, count // clients)
+        started = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(clients)]
+        assert [client.wait() for client in started] == [0] * clients
         return [cpu_seconds(process.pid) - before]
+
+    def rates(clients):
+        costs = in_turns(
+            lambda: cpu_used(daemon.process, daemon.grpc, clients),
+            lambda: cpu_used(server, target, clients),
+        )
+        return [count * TURNS / sum(side) for side in costs]
 
     with Daemon(grpc=True) as daemon:
         typical = cached_exchanges(bench, daemon)[BATCH // 2]
@@ -167,12 +178,11 @@ def beside_grpc(bench):
         with running(stock, "serve", saved(bench, "answer", typical.answer)) as server:
             target = f"127.0.0.1:{int(server.stdout.readline())}"
             times = in_turns(lambda: latencies(daemon.grpc), lambda: latencies(target))
-            costs = in_turns(
-                lambda: cpu_used(daemon.process, daemon.grpc), lambda: cpu_used(server, target)
-            )
+            idling, loaded = rates(1), rates(LOADING_CLIENTS)
     yield Row("gRPC, cached", "s", *times, "gRPC C++")
-    rates = (count * TURNS / sum(side) for side in costs)
-    yield Row("gRPC, cached, per server CPU-second", "/s", *rates, "gRPC C++", times_better(2))
+    name = "gRPC, cached, per server CPU-second"
+    yield Row(f"{name}, 1 client", "/s", *idling, "gRPC C++")
+    yield Row(f"{name}, {LOADING_CLIENTS} clients", "/s", *loaded, "gRPC C++", times_better(2))
 
 
 def client_seconds(bench, requests):
