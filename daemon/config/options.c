@@ -39,7 +39,7 @@ const option options[] = {
     {.name = "threads", COUNT(threads), .fallback = "4", .min = "1", .max = "256",
      .help = "Threads for workers' long requests: transfers and long searches."},
     {.name = "bulk-threads", COUNT(bulk_threads), .fallback = "1", .min = "1", .max = "256",
-     .help = "Threads for schedulers' bulk requests. They yield the processor to all other work."},
+     .help = "Threads for schedulers' bulk requests. They run at a low priority."},
 
     {.section = "Cluster cache",
      .name = "cluster-cache", TEXT(cluster_cache, "URL"),

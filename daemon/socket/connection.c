@@ -60,8 +60,8 @@ void connection_close(connection *self)
     self->closing = true;
     set_runnable(self, false);
     job *pending;
-    LIST_FOREACH(pending, &self->jobs, of_owner)
-    atomic_store(&pending->cancelled, true);
+    LIST_FOREACH (pending, &self->jobs, of_owner)
+        atomic_store(&pending->cancelled, true);
     counter_add(&self->lobby->desk.engine->socket_connections, -1);
     uv_close((uv_handle_t *)&self->pipe, on_closed);
 }

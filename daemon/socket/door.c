@@ -89,8 +89,8 @@ void socket_door_sweep(socket_door *door)
     if (door->listening && !uv_is_active((uv_handle_t *)&door->listener))
         uv_poll_start(&door->listener, UV_READABLE, on_connections);
     connection *each;
-    LIST_FOREACH(each, &door->lobby.connections, in_lobby)
-    connection_sweep(each);
+    LIST_FOREACH (each, &door->lobby.connections, in_lobby)
+        connection_sweep(each);
 }
 
 void socket_door_drain(socket_door *door, bool abort)
@@ -99,8 +99,7 @@ void socket_door_drain(socket_door *door, bool abort)
         uv_poll_stop(&door->listener);
     stop_listening(door);
     connection *each;
-    LIST_FOREACH(each, &door->lobby.connections, in_lobby)
-    {
+    LIST_FOREACH (each, &door->lobby.connections, in_lobby) {
         if (abort)
             connection_close(each);
         else

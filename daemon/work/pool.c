@@ -5,6 +5,8 @@
 #include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 typedef struct worker {
     pool *pool;
@@ -19,7 +21,7 @@ struct pool {
     pool_options options;
     pthread_mutex_t lock;
     /* Posted for each job queued. Signalling a condition variable can wait for a thread that was
-     * woken earlier to run, and a background thread may not for seconds. */
+     * woken earlier to run, and a background thread may not for a while. */
     sem_t wake;
     job_list queue; /* by turn */
     uint64_t turn;  /* of the job last taken */
@@ -174,13 +176,23 @@ static job *take_turn(pool *workers)
     return next;
 }
 
+/* To a tenth of an ordinary thread's share. SCHED_IDLE is too low: on a busy machine such a thread
+ * starves, and the kernel then keeps the daemon's other threads waiting longer too. */
+static void lower_priority(void)
+{
+    enum { NICE_STEPS = 10 };
+    id_t thread = (id_t)gettid();
+    pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
+    setpriority(PRIO_PROCESS, thread, getpriority(PRIO_PROCESS, thread) + NICE_STEPS);
+}
+
 static void *work(void *context)
 {
     worker *self = context;
     pool *workers = self->pool;
     pthread_setname_np(pthread_self(), workers->options.name);
     if (workers->options.background)
-        pthread_setschedparam(pthread_self(), SCHED_IDLE, &(struct sched_param){0});
+        lower_priority();
     while (!workers->stopping) {
         sem_wait(&workers->wake);
         job *next = take_turn(workers);

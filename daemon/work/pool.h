@@ -11,7 +11,7 @@ typedef struct pool_options {
     const char *name;        /* of its threads */
     const char *length_flag; /* the option to name when the queue is full */
     int threads, queue_length;
-    bool background; /* run only on processors that have nothing else to do */
+    bool background; /* its threads have a low priority */
 } pool_options;
 
 typedef struct pool_stats {

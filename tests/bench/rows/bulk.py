@@ -1,8 +1,7 @@
-"""Workers' cached answers while schedulers' queries fill every core and the bulk queue."""
+"""Workers' cached answers while schedulers' queries keep the bulk thread busy."""
 
 import contextlib
 import itertools
-import os
 import threading
 
 from harness import Row, benchmark, p99, within
@@ -56,7 +55,7 @@ def under_bulk_load(bench):
     )
     (bench.scratch / "request").write_bytes(frames.frame(request))
     quiet, busy, queries = [], [], 0
-    with Daemon("--bulk-threads", min(len(os.sched_getaffinity(0)), IN_FLIGHT)) as daemon:
+    with Daemon() as daemon:
         with frames.Connection(daemon.socket) as connection:
             reply_bytes = frames.HEADER.size + len(connection.ask(request).body)
         arguments = daemon.socket, bench.scratch / "request", reply_bytes, 20_000
