@@ -119,11 +119,11 @@ static mp_status read_printed_axes(mp_scanner scanner, mp_mesh *mesh)
     if (!mp_scan_seek(&scanner, "Mesh("))
         return mp_scan_expected(&scanner, "axes, as in dp=2,tp=4,");
     do {
-        if (mp_scan_keyword(&scanner, "axis_types", '='))
-            return MP_OK;
         MP_TRY(read_axis(&scanner, mesh));
-    } while (mp_scan_take(&scanner, ','));
-    return mp_scan_require(&scanner, ')');
+        if (!mp_scan_take(&scanner, ','))
+            return mp_scan_require(&scanner, ')');
+    } while (!mp_scan_keyword(&scanner, "axis_types", '='));
+    return MP_OK;
 }
 
 static bool next_number(mp_scanner *scanner, int64_t *out)
@@ -133,7 +133,7 @@ static bool next_number(mp_scanner *scanner, int64_t *out)
 }
 
 /* A printed mesh that shows its ranks to be others than the request's would get a wrong plan. */
-static bool shows_other_ranks(mp_scanner scanner, const mp_mesh *mesh)
+static bool shows_other_ranks(mp_scanner scanner, const mp_mesh *mesh, bool listed)
 {
     int64_t number;
     if (mp_scan_seek(&scanner, "Rank List:") || mp_scan_seek(&scanner, "rank_list=") ||
@@ -141,7 +141,7 @@ static bool shows_other_ranks(mp_scanner scanner, const mp_mesh *mesh)
         for (int32_t position = 0; position < mesh->rank_count; position++)
             if (!next_number(&scanner, &number) || number != mp_mesh_rank(mesh, position))
                 return true;
-    } else if (!mesh->ranks && mp_scan_seek(&scanner, "stride=")) {
+    } else if (!listed && mp_scan_seek(&scanner, "stride=")) {
         for (int axis = 0; axis < mesh->axis_count; axis++)
             if (!next_number(&scanner, &number) ||
                 (number != mesh->stride[axis] && mesh->size[axis] > 1))
@@ -171,10 +171,10 @@ mp_status mp_mesh_parse(mp_mesh_spec spec, const char *axes_field, const char *r
     }
     if (spec.ranks)
         MP_TRY(attach_ranks(out, spec.ranks, ranks_field, err));
-    if (printed && shows_other_ranks(scanner, out))
+    if (printed && shows_other_ranks(scanner, out, spec.ranks))
         return mp_fail(err, MP_EINVAL,
-                       "%s: the printed mesh lies on other ranks than %s; list its own in %s",
-                       axes_field, spec.ranks ? "those given" : "0, 1, 2, ...", ranks_field);
+                       "%s: the printed mesh lies on other ranks than %s; give its rank list",
+                       axes_field, spec.ranks ? "those given" : "0, 1, 2, ...");
     return MP_OK;
 }
 

@@ -10,7 +10,7 @@ static mp_status check_mesh(const mp_layout_reader *reader)
     mp_mesh mesh;
     char printed[MP_MESH_TEXT_BYTES], given[MP_MESH_TEXT_BYTES];
     MP_TRY(mp_mesh_parse((mp_mesh_spec){scanner->at, reader->mesh->ranks}, scanner->field,
-                         "the request's ranks", &mesh, scanner->err));
+                         scanner->field, &mesh, scanner->err));
     mp_mesh_format(&mesh, printed);
     mp_mesh_format(reader->mesh, given);
     if (strcmp(printed, given) != 0)

@@ -37,8 +37,11 @@ static mp_status parse_meshes(const mp_plan_request *request, mp_problem *out, m
         out->dst.mesh = out->src.mesh;
         return MP_OK;
     }
-    if (!target.axes)
-        target.axes = request->mesh.axes;
+    char axes[MP_MESH_TEXT_BYTES];
+    if (!target.axes) {
+        mp_mesh_format(&out->src.mesh, axes); /* the request's text may show the source's ranks */
+        target.axes = axes;
+    }
     return mp_mesh_parse(target, "to_mesh", "to_ranks", &out->dst.mesh, err);
 }
 

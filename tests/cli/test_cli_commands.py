@@ -8,6 +8,7 @@ import pytest
 from support.programs import ROOT
 
 GATHER = shlex.split("plan --mesh dp=2,tp=2 --shape 8,8 --from dp,tp --to dp,None")
+PRINTED_MESH = "DeviceMesh((dp=2, tp=2), 'cpu', stride=(2, 1), Mesh: [[0, 1], [2, 3]])"
 
 
 def commands(cli):
@@ -72,10 +73,12 @@ def test_flags_mean_what_the_keys_of_batch_mean(cli):
         ["--shape", " 8 X 8 ", "--ranks", "0 1 2-3"],
         ["--from", "P('dp', 'tp')", "--to", "(Shard(dim=0), Replicate())"],
         ["--from", "map:1,0"],
+        ["--mesh", PRINTED_MESH, "--from", "Spec(f32[8, 8](S(0)S(1)))"],
     ],
 )
 def test_values_may_be_pasted(cli, flags):
     assert cli(*GATHER, *flags) == cli(*GATHER)
+    assert cli(*GATHER, *flags, "--to-ranks", "4-7") == cli(*GATHER, "--to-ranks", "4-7")
 
 
 @pytest.mark.parametrize(

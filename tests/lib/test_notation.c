@@ -169,8 +169,10 @@ START_TEST(printed_meshes_read_unless_they_show_other_ranks)
     };
     const mp_ids *ranks;
     ASSERT_OK(mp_ids_build(test_arena(), "ranks", (int32_t[]){0, 2, 1, 3}, 4, &ranks, &err));
+    mp_mesh mesh;
+    mp_mesh_spec empty = {"Mesh(axis_types=())", NULL};
+    ASSERT_REFUSED(mp_mesh_parse(empty, "mesh", "ranks", &mesh, &err), MP_EINVAL, "mesh: ");
     FOR_EACH_ROW (row, rows) {
-        mp_mesh mesh;
         mp_mesh_spec spec = {row->text, NULL};
         if (!row->canonical) {
             ASSERT_REFUSED(mp_mesh_parse(spec, "mesh", "ranks", &mesh, &err), MP_EINVAL,
