@@ -30,9 +30,10 @@ static void print_own_part(const mp_transfer_view *view)
             kept += view->message_bytes[i];
         else
             *(view->from[i] == view->rank ? &sent : &received) += view->message_bytes[i];
-    printf("rank %-11d sends %s, receives %s and copies %s, in %zu messages\n", view->rank,
+    printf("rank %-11d sends %s, receives %s and copies %s, in %zu message%s\n", view->rank,
            mp_phrase_bytes((double)sent).text, mp_phrase_bytes((double)received).text,
-           mp_phrase_bytes((double)kept).text, view->message_count);
+           mp_phrase_bytes((double)kept).text, view->message_count,
+           view->message_count == 1 ? "" : "s");
 }
 
 static void describe_transfer(const mp_query *query)
@@ -40,7 +41,8 @@ static void describe_transfer(const mp_query *query)
     const mp_transfer_request *request = query->request;
     const mp_transfer_view *view = query->answer;
     const mp_transfer_cost *cost = &view->cost;
-    printf("%-16s %zu, in %" PRId64 " rounds\n", "tensors", request->tensor_count, cost->rounds);
+    printf("%-16s %zu, in %" PRId64 " round%s\n", "tensors", request->tensor_count, cost->rounds,
+           cost->rounds == 1 ? "" : "s");
     print_link_load("within ranks", cost->local_bytes, 0);
     print_link_load("inside nodes", cost->intra_node_bytes, 0);
     print_link_load("between nodes", cost->inter_node_bytes, 0);

@@ -2,6 +2,7 @@
 
 #include "json/transfer.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,14 +61,22 @@ static mp_status read_rule(const mp_json_place *at, void *out)
     return MP_OK;
 }
 
+/* The first number that does not end a word, as those of gpt2 and fc1 do; or -1. */
+static int64_t layer_of(const char *name)
+{
+    for (const char *at = name; *at; at++)
+        if (isdigit((unsigned char)*at) && (at == name || !isalnum((unsigned char)at[-1])))
+            return strtoll(at, NULL, 10);
+    return -1;
+}
+
 /* The pattern by which the rule takes the tensor, or NULL. */
 static const char *match(const rule *r, const mp_stored_tensor *tensor)
 {
     if (r->ndim >= 0 && (uint32_t)r->ndim != tensor->shape->count)
         return NULL;
     if (r->layers) {
-        const char *digits = strpbrk(tensor->name, "0123456789");
-        int64_t layer = digits ? strtoll(digits, NULL, 10) : -1;
+        int64_t layer = layer_of(tensor->name);
         if (layer < r->layers[0] || layer >= r->layers[1])
             return NULL;
     }

@@ -1,4 +1,5 @@
-/* Refuses targets that would overwrite each other in a fused buffer. */
+/* Refuses boxes that lie on the same place of a rank's buffer: targets would overwrite each other,
+ * and one of the sources would be read as the other. Mostly an offset was left out. */
 #include "transfer/problem.h"
 
 #include <stdlib.h>
@@ -10,6 +11,7 @@ typedef struct region {
     int32_t rank, tensor;
     int64_t sort_key;
     const int64_t *place, *size;
+    const int64_t *start; /* in the tensor, for a raw piece */
 } region;
 
 typedef struct inspection {
@@ -17,17 +19,31 @@ typedef struct inspection {
     mp_error *err;
     const mp_transfer_problem *problem;
     MP_LIST(region) regions;
-    int ndim;
+    int side, ndim;
     int64_t steps;
 } inspection;
+
+static const char *side_key(const inspection *in)
+{
+    return in->side == MP_SOURCE ? "from" : "to";
+}
+
+/* A tied source may well be the very memory that it is tied to, so it is checked on its own. */
+static const char *shared_buffer(const inspection *in, int32_t tensor)
+{
+    const mp_transfer_tensor *given = &in->problem->tensors[tensor];
+    if (in->side == MP_TARGET)
+        return given->to.buffer;
+    return mp_text_given(given->tied_to) ? NULL : given->from.buffer;
+}
 
 static mp_status take_step(inspection *in)
 {
     if (++in->steps <= MOST_STEPS)
         return MP_OK;
     return mp_fail(in->err, MP_ELIMIT,
-                   "to_buffer: checking for overlaps takes more than the limit of %d steps",
-                   MOST_STEPS);
+                   "%s_buffer: checking for overlaps takes more than the limit of %d steps",
+                   side_key(in), MOST_STEPS);
 }
 
 static mp_status add_region(inspection *in, region added)
@@ -41,10 +57,11 @@ static mp_status add_region(inspection *in, region added)
 
 static mp_status add_regions(inspection *in, int32_t tensor, const mp_form *form)
 {
-    const mp_side *side = &form->side[MP_TARGET];
+    const mp_side *side = &form->side[in->side];
     for (int32_t i = 0; i < side->piece_count; i++) {
         const int64_t *piece = mp_side_piece(side, in->ndim, i), *size = piece + 1 + in->ndim;
-        MP_TRY(add_region(in, (region){(int32_t)piece[0], tensor, 0, size + in->ndim, size}));
+        MP_TRY(add_region(
+            in, (region){(int32_t)piece[0], tensor, 0, size + in->ndim, size, piece + 1}));
     }
     const mp_mesh *mesh = side->layout ? in->problem->meshes.at[side->mesh] : NULL;
     for (int32_t position = 0; mesh && position < mesh->rank_count; position++) {
@@ -57,7 +74,7 @@ static mp_status add_regions(inspection *in, int32_t tensor, const mp_form *form
             size[dim] =
                 mp_sharding_extent(&side->layout->dim[dim], mesh, form->shape[dim], coordinate);
         int32_t rank = mp_mesh_rank(mesh, position);
-        MP_TRY(add_region(in, (region){rank, tensor, 0, side->offset, size}));
+        MP_TRY(add_region(in, (region){rank, tensor, 0, side->offset, size, NULL}));
     }
     return MP_OK;
 }
@@ -100,18 +117,30 @@ static bool overlap(const region *a, const region *b, int ndim)
     return true;
 }
 
+/* Source pieces may repeat the same elements in the same place. */
+static bool agree(const inspection *in, const region *a, const region *b)
+{
+    bool same = in->side == MP_SOURCE && a->tensor == b->tensor;
+    for (int dim = 0; dim < in->ndim && same; dim++)
+        same = a->place[dim] - a->start[dim] == b->place[dim] - b->start[dim];
+    return same;
+}
+
 static mp_status refuse(const inspection *in, const region *a, const region *b)
 {
     const char *name = in->problem->tensors[a->tensor].name;
     if (a->tensor == b->tensor)
         mp_error_set(in->err, MP_EINVAL,
-                     "to_pieces: two pieces overlap in the buffer of rank %d; give each its own "
+                     "%s_pieces: two pieces overlap in the buffer of rank %d; give each its own "
                      "local_offset",
-                     a->rank);
+                     side_key(in), a->rank);
     else
         mp_error_set(in->err, MP_EINVAL,
-                     "to_buffer: it overlaps tensors[%d] \"%.120s\" in the buffer of rank %d",
-                     a->tensor, name ? name : "", a->rank);
+                     "%s_buffer: it overlaps tensors[%d] \"%.120s\" in the buffer of rank %d%s",
+                     side_key(in), a->tensor, name ? name : "", a->rank,
+                     in->side == MP_SOURCE
+                         ? "; give it a from_offset, or tied_to if they are the same"
+                         : "");
     return mp_blame_tensor(in->problem, b->tensor, MP_EINVAL, in->err);
 }
 
@@ -128,7 +157,7 @@ static mp_status sweep(inspection *in)
         int64_t stop = in->ndim ? a->sort_key + a->size[dim] : 1;
         for (const region *b = a + 1; b < end && b->rank == a->rank && b->sort_key < stop; b++) {
             MP_TRY(take_step(in));
-            if (overlap(a, b, in->ndim))
+            if (overlap(a, b, in->ndim) && !agree(in, a, b))
                 return refuse(in, a, b);
         }
     }
@@ -146,9 +175,9 @@ static mp_status check_buffer(inspection *in, const int32_t *tensors, int32_t co
         const mp_form *form = &problem->forms.at[problem->form_of[tensors[i]]];
         if (form->ndim != first->ndim || form->item_bytes != first->item_bytes) {
             mp_error_set(in->err, MP_EINVAL,
-                         "to_buffer: tensors[%d] is in the same buffer, with another dtype or "
+                         "%s_buffer: tensors[%d] is in the same buffer, with another dtype or "
                          "number of dimensions",
-                         tensors[0]);
+                         side_key(in), tensors[0]);
             return mp_blame_tensor(problem, tensors[i], MP_EINVAL, in->err);
         }
         MP_TRY(add_regions(in, tensors[i], form));
@@ -167,12 +196,12 @@ static mp_status number_buffers(inspection *in, const mp_interner *names,
     mp_indices first_tensors = {0};
     MP_RESERVE(in->arena, first_tensors, 0, in->err);
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
-        const char *name = problem->tensors[tensor].to.buffer;
+        const char *name = shared_buffer(in, tensor);
         buffer_of[tensor] = tensor;
         if (!mp_text_given(name))
             continue;
         int32_t number = mp_interner_find(names, name, strlen(name));
-        if (number >= 0 && !mp_text_given(problem->tensors[tensor_of_name[number]].to.buffer)) {
+        if (number >= 0 && !mp_text_given(shared_buffer(in, tensor_of_name[number]))) {
             buffer_of[tensor] = tensor_of_name[number];
             continue;
         }
@@ -184,10 +213,11 @@ static mp_status number_buffers(inspection *in, const mp_interner *names,
     return MP_OK;
 }
 
-mp_status mp_buffers_check(mp_arena *arena, const mp_transfer_problem *problem,
+mp_status mp_buffers_check(mp_arena *arena, const mp_transfer_problem *problem, int side,
                            const mp_interner *names, const int32_t *tensor_of_name, mp_error *err)
 {
-    inspection in = {.arena = arena, .err = err, .problem = problem};
+    inspection in = {.arena = arena, .err = err, .problem = problem, .side = side};
+    mp_arena_mark mark = mp_arena_here(arena);
     int32_t *buffer_of, total = problem->tensor_count;
     mp_buckets buffers;
     MP_ALLOC(arena, buffer_of, total, err);
@@ -199,16 +229,18 @@ mp_status mp_buffers_check(mp_arena *arena, const mp_transfer_problem *problem,
     for (int32_t buffer = 0; buffer < total; buffer++) {
         const int32_t *tensors = buffers.order + buffers.starts[buffer];
         int32_t count = buffers.starts[buffer + 1] - buffers.starts[buffer];
+        if (!count || (count == 1 &&
+                       problem->forms.at[problem->form_of[*tensors]].side[side].piece_count < 2))
+            continue;
         forms.count = 0;
         for (int32_t i = 0; i < count; i++)
             MP_PUSH(arena, forms, err, problem->form_of[tensors[i]]);
-        if (!count || (count == 1 && !problem->forms.at[forms.at[0]].side[MP_TARGET].piece_count))
-            continue;
         int32_t known = checked.items.count, number;
         MP_TRY(
             mp_intern(arena, &checked, forms.at, (size_t)count * sizeof *forms.at, &number, err));
         if (number == known)
             MP_TRY(check_buffer(&in, tensors, count));
     }
+    mp_arena_rewind(arena, mark);
     return MP_OK;
 }

@@ -171,6 +171,9 @@ static mp_status read_piece(mp_form_reader *reader, const mp_raw_piece *piece,
     MP_TRY(read_numbers("local_offset", piece->local_offset, ndim, 0, MOST_OFFSET, place, err));
     for (int dim = 0; dim < ndim; dim++) {
         int64_t rest = shape->extent[dim] - start[dim];
+        if (rest < 0)
+            return mp_fail(err, MP_EINVAL, "offset[%d]: %" PRId64 " is past the extent %" PRId64,
+                           dim, start[dim], shape->extent[dim]);
         if (size[dim] > rest)
             return mp_fail(err, MP_EINVAL,
                            "size[%d]: %" PRId64 " from offset %" PRId64
@@ -194,7 +197,8 @@ static mp_status read_side(mp_form_reader *reader, int which, const mp_transfer_
         return mp_fail(err, MP_EINVAL, "%s: give these, or %s and %s, but not both", field->pieces,
                        field->mesh, field->layout);
     int32_t mesh_number = -1, layout_number = -1;
-    if (named || !(side->piece_count || tied)) {
+    bool placed = mp_text_given(side->buffer) || side->offset.count;
+    if (named || (!side->piece_count && (placed || !tied))) {
         const mp_mesh *mesh;
         const char *name = mp_text_given(side->mesh) ? side->mesh : default_mesh;
         MP_TRY(find_mesh(reader, field->mesh, name, &mesh, &mesh_number));
@@ -242,7 +246,10 @@ static mp_status read_form(mp_form_reader *reader, const mp_transfer_tensor *ten
                           err));
     int ndim = shape.ndim;
     int64_t head[2 + 2 * MP_MAX_DIMS] = {dtype->bytes, ndim};
-    MP_TRY(read_numbers("shape", tensor->shape, ndim, 0, MP_MAX_TENSOR_BYTES, head + 2, err));
+    for (int dim = 0; dim < ndim; dim++)
+        if ((head[2 + dim] = shape.extent[dim]) < 0)
+            return mp_fail(err, MP_EINVAL,
+                           "shape[%d]: -1 is unknown, and a transfer needs every extent", dim);
     MP_TRY(read_numbers("align", tensor->align, ndim, 1, MOST_OFFSET, head + 2 + ndim, err));
     reader->words.count = 0;
     MP_APPEND(arena, reader->words, head, 2 + 2 * ndim, err);
@@ -259,8 +266,14 @@ static mp_status read_form(mp_form_reader *reader, const mp_transfer_tensor *ten
 /* Writes down, as it is given, all that the form of a tensor without pieces depends on. */
 static mp_status spell(mp_form_reader *reader, const mp_transfer_tensor *tensor, bool tied)
 {
-    const char *texts[] = {tensor->dtype,   tensor->from.mesh, tensor->from.layout,
-                           tensor->to.mesh, tensor->to.layout, tied ? "tied" : NULL};
+    const char *texts[] = {tensor->dtype,
+                           tensor->from.mesh,
+                           tensor->from.layout,
+                           tensor->to.mesh,
+                           tensor->to.layout,
+                           tied ? "tied" : NULL,
+                           mp_text_given(tensor->from.buffer) ? "fused" : NULL,
+                           mp_text_given(tensor->to.buffer) ? "fused" : NULL};
     mp_numbers lists[] = {tensor->shape, tensor->align, tensor->from.offset, tensor->to.offset};
     reader->spelling.count = 0;
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++) {

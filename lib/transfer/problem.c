@@ -97,10 +97,24 @@ static mp_status check_tie(parser *p, int32_t tensor)
                    problem->tensors[tensor].tied_to);
 }
 
+/* Else a forgotten target would leave the old weights in place without a word. */
+static mp_status check_wanted(parser *p, int32_t tensor)
+{
+    const mp_transfer_problem *problem = p->reader.problem;
+    if (p->first_tied[tensor] != tensor || p->next_tied[tensor] < 0)
+        return MP_OK;
+    for (; tensor >= 0; tensor = p->next_tied[tensor]) {
+        const mp_side *target = &problem->forms.at[problem->form_of[tensor]].side[MP_TARGET];
+        if (target->layout || target->piece_count)
+            return MP_OK;
+    }
+    return mp_fail(p->reader.err, MP_EINVAL, "to: missing, here and in every tensor tied to it");
+}
+
 static mp_status read_tensors(parser *p)
 {
     static mp_status (*const passes[])(parser *, int32_t) = {read_name, read_tie, read_form,
-                                                             check_tie};
+                                                             check_tie, check_wanted};
     mp_transfer_problem *problem = p->reader.problem;
     mp_arena *arena = p->reader.arena;
     mp_error *err = p->reader.err;
@@ -216,7 +230,8 @@ mp_status mp_transfer_parse(mp_arena *arena, const mp_transfer_request *request,
     parser p = {.reader = {.arena = arena, .err = err, .problem = problem}};
     MP_TRY(mp_form_read_meshes(&p.reader, request));
     MP_TRY(read_tensors(&p));
-    MP_TRY(mp_buffers_check(arena, problem, &p.names, p.tensor_of_name, err));
+    for (int side = 0; side < MP_SIDES; side++)
+        MP_TRY(mp_buffers_check(arena, problem, side, &p.names, p.tensor_of_name, err));
     MP_TRY(fold_kinds(&p));
     MP_TRY(write_key(&p));
     *out = problem;

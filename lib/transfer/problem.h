@@ -90,8 +90,8 @@ mp_status mp_form_read_meshes(mp_form_reader *reader, const mp_transfer_request 
 mp_status mp_form_read(mp_form_reader *reader, const mp_transfer_tensor *tensor, bool tied,
                        int32_t *form);
 
-/* Fails if two targets, or two pieces of one, lie on the same place of a rank's buffer. */
-mp_status mp_buffers_check(mp_arena *arena, const mp_transfer_problem *problem,
+/* Fails if two tensors, or two pieces of one, lie on the same place of a rank's buffer. */
+mp_status mp_buffers_check(mp_arena *arena, const mp_transfer_problem *problem, int side,
                            const mp_interner *names, const int32_t *tensor_of_name, mp_error *err);
 
 #endif

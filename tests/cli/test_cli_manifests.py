@@ -51,6 +51,21 @@ def test_each_key_comes_from_the_first_rule_that_has_it(cli):
     assert cli.json("transfer", "-", stdin=text)["cost"]["inter_node_bytes"] == 128 + 2 * 256 + 32
 
 
+def test_a_number_that_ends_a_word_is_no_layer(cli):
+    names = ["fc1.weight", "gpt2.h.0.fc1.weight", "gpt2.h.7.fc1.weight", "t5/layers_7/fc1"]
+    text = json.dumps({name: {"dtype": "F32", "shape": [4]} for name in names}).encode()
+    rules = {
+        "meshes": {"early": {"mesh": "tp=2"}, "late": {"mesh": "tp=2", "ranks": [2, 3]}},
+        "rules": [
+            {"match": "*", "layers": [0, 4], "mesh": "early"},
+            {"match": "*", "mesh": "late", "from": "tp", "to": "None"},
+        ],
+    }
+    model = cli.write("m.safetensors", struct.pack("<Q", len(text)) + text)
+    manifest = json.loads(cli("manifest", model, "--rules", cli.write("rules.json", rules)))
+    assert [tensor["mesh"] for tensor in manifest["tensors"]] == ["late", "early", "late", "late"]
+
+
 def test_sharding_a_model_changes_nothing(cli):
     whole = cli("manifest", cli.write("m.safetensors", safetensors(MODEL)), "--rules", RULES)
     weight_map = write_shards(cli)

@@ -152,11 +152,12 @@ static void draw_tensors(drawing *d)
         tie[0].align = keep(d, d->align);
     tie[1] = tie[2] = tie[0];
     int width = chance(4) ? 2 + (int)random_below(2) : 1, holder = (int)random_below(width);
+    int taker = (int)random_below(width);
     for (int slot = 0; slot < width; slot++) {
         if (slot == holder || chance(2))
             tie[slot].from = draw_side(d, aligned, slot == holder);
-        if (width == 1 || !chance(4))
-            tie[slot].to = slot && chance(3) ? tie[0].to : draw_side(d, aligned, false);
+        if (slot == taker || !chance(4))
+            tie[slot].to = slot && taker == 0 && chance(2) ? tie[0].to : draw_side(d, aligned, false);
     }
     for (int layers = 1 + (int)random_below(4); layers; layers--) {
         for (int slot = 0; slot < width; slot++) {

@@ -62,7 +62,7 @@ START_TEST(bad_tensors_are_named)
     w->dtype = "f33";
     refused(MP_EINVAL, "dtype: unknown type");
     w->shape = NUMBERS(8, -1);
-    refused(MP_EINVAL, "shape[1]: -1 is outside");
+    refused(MP_EINVAL, "shape[1]: -1 is unknown");
     w->shape = NUMBERS(INT64_C(1) << 40, INT64_C(1) << 40);
     refused(MP_ELIMIT, "shape: the tensor is above the limit");
     w->align = NUMBERS(128);
@@ -107,6 +107,37 @@ START_TEST(missing_coverage_names_the_tensor_and_the_box)
     w->from = (mp_transfer_side){0};
     model_add_tensor(m, "head", NUMBERS(8, 6), NULL, NULL)->tied_to = "w";
     refused(MP_EINVAL, "no source covers the box [0:2, 0:6]");
+}
+END_TEST
+
+START_TEST(sources_that_would_be_read_as_each_other_are_refused)
+{
+    restart();
+    w->from = PIECES({.rank = 0, .size = NUMBERS(4, 6)}, {.rank = 0, .offset = NUMBERS(4, 0)});
+    refused(MP_EINVAL, "from_pieces: two pieces overlap in the buffer of rank 0");
+    model_add_tensor(m, "k", NUMBERS(8, 6), w->from.layout, w->to.layout)->from.buffer = "w";
+    refused(MP_EINVAL, "\"k\": from_buffer: it overlaps tensors[0] \"w\"");
+
+    mp_transfer_tensor *head = model_add_tensor(m, "head", NUMBERS(8, 6), w->from.layout, NULL);
+    head->from.buffer = head->tied_to = "w";
+    model_replay(m);
+    w->from = PIECES({.rank = 0, .size = NUMBERS(5, 6)},
+                     {.rank = 0, .offset = NUMBERS(4, 0), .local_offset = NUMBERS(4, 0)});
+    ck_assert_int_eq(model_plan(m), MP_OK);
+}
+END_TEST
+
+START_TEST(a_forgotten_target_is_refused_in_a_tie_too)
+{
+    restart();
+    w->to = (mp_transfer_side){0};
+    model_add_tensor(m, "head", NUMBERS(8, 6), NULL, NULL)->tied_to = "w";
+    refused(MP_EINVAL, "\"w\": to: missing, here and in every tensor tied to it");
+    model_add_tensor(m, "bare", NUMBERS(8, 6), NULL, NULL)->tied_to = "w";
+    mp_transfer_tensor *head = model_add_tensor(m, "head", NUMBERS(8, 6), NULL, NULL);
+    head->tied_to = "w";
+    head->to.buffer = "output";
+    refused(MP_EINVAL, "\"head\": to_mesh: missing");
 }
 END_TEST
 
@@ -288,6 +319,8 @@ END_TEST
 
 SUITE("transfer requests", bad_meshes_and_settings_are_named, bad_tensors_are_named,
       bad_pieces_are_named, missing_coverage_names_the_tensor_and_the_box,
-      cuts_must_keep_blocks_whole, ties_must_make_sense, targets_may_share_a_buffer_but_not_a_place,
-      limits_are_refused, too_much_work_is_refused, a_huge_answer_points_to_single_ranks,
-      names_and_spellings_are_not_in_the_key, all_else_is_in_the_key)
+      sources_that_would_be_read_as_each_other_are_refused,
+      a_forgotten_target_is_refused_in_a_tie_too, cuts_must_keep_blocks_whole, ties_must_make_sense,
+      targets_may_share_a_buffer_but_not_a_place, limits_are_refused, too_much_work_is_refused,
+      a_huge_answer_points_to_single_ranks, names_and_spellings_are_not_in_the_key,
+      all_else_is_in_the_key)

@@ -45,7 +45,7 @@ typedef struct mp_transfer_side {
     size_t piece_count;
     const mp_raw_piece *pieces;
     /* For fused buffers. Plans do not depend on the name, which by default is the tensor's own;
-     * targets that overlap in one buffer are refused. */
+     * tensors that overlap in one buffer are refused, but for tied sources. */
     const char *buffer;
     mp_numbers offset; /* of the tile, or of all pieces, in the buffer */
 } mp_transfer_side;
