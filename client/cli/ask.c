@@ -72,6 +72,8 @@ mp_status ask(invocation *call, mp_method method, mp_query *query)
         MP_TRY(connect_client(call));
         progress_meter meter;
         query->progress = progress_start(&meter, setting(call, "progress") != NULL);
+        if (query->progress && server_of(call))
+            progress_wait(&meter);
         mp_client_batch(call->client, query, 1);
         progress_finish(&meter);
         query->progress = NULL;

@@ -70,6 +70,8 @@ static void add_line(batch *b, const char *text, size_t bytes)
 
 static void answer_lines(batch *b)
 {
+    if (b->query_count && b->progress && server_of(b->call))
+        progress_wait(&b->meter);
     if (b->query_count)
         mp_client_batch(b->call->client, b->queries, b->query_count);
     progress_finish(&b->meter);

@@ -18,8 +18,7 @@ const flag global_flags[] = {
     {"tls-key", "FILE", FLAG_TEXT, NULL, "Its private key.", "MESHPLAN_TLS_KEY"},
     {"tls-server-name", "NAME", FLAG_TEXT, NULL,
      "The name in the server's certificate, if it is not HOST."},
-    {"progress", NULL, FLAG_ON, NULL,
-     "Report on long work in process even if standard error is no terminal."},
+    {"progress", NULL, FLAG_ON, NULL, "Report on long work even if standard error is no terminal."},
     {0},
 };
 

@@ -1,5 +1,6 @@
 #include "progress.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
@@ -35,8 +36,34 @@ const mp_progress *progress_start(progress_meter *meter, bool wanted)
     return wanted || meter->terminal ? &meter->progress : NULL;
 }
 
+static void *tick(void *context)
+{
+    progress_meter *meter = context;
+    struct timespec due;
+    clock_gettime(CLOCK_REALTIME, &due);
+    for (int seconds = 1;; seconds++) {
+        due.tv_sec++;
+        if (sem_timedwait(&meter->answered, &due) == 0 || errno != ETIMEDOUT)
+            return NULL;
+        fprintf(stderr, "waiting for the daemon: %d s%c", seconds, meter->terminal ? '\r' : '\n');
+        meter->shown = true;
+    }
+}
+
+void progress_wait(progress_meter *meter)
+{
+    sem_init(&meter->answered, 0, 0);
+    meter->waiting = pthread_create(&meter->ticker, NULL, tick, meter) == 0;
+}
+
 void progress_finish(progress_meter *meter)
 {
+    if (meter->waiting) {
+        sem_post(&meter->answered);
+        pthread_join(meter->ticker, NULL);
+        sem_destroy(&meter->answered);
+        meter->waiting = false;
+    }
     if (meter->shown && meter->terminal)
         fputs("\033[K", stderr);
     meter->shown = false;

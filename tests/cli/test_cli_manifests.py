@@ -1,7 +1,9 @@
 """`meshplan manifest` and `meshplan transfer`."""
 
 import json
+import signal
 import struct
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -150,6 +152,19 @@ def test_candidates_are_ranked(cli):
     rows = [line.split() for line in cli("transfer", file).splitlines()[1:]]
     assert [row[0] for row in rows] == ["2", "0", "1"]
     assert rows[2][1] == "refused:"
+
+
+def test_a_slow_daemon_shows_the_seconds_waited(cli, start_daemon):
+    daemon = start_daemon()
+    words = [cli.program, "--server", daemon.server, "transfer", MANIFEST, "--progress"]
+    daemon.process.send_signal(signal.SIGSTOP)
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+        try:
+            first_line = run.stderr.readline()
+        finally:
+            daemon.process.send_signal(signal.SIGCONT)
+        assert first_line == "waiting for the daemon: 1 s\n"
+        assert run.communicate()[0] == cli("transfer", MANIFEST)
 
 
 def test_progress_goes_to_standard_error(cli):
