@@ -10,8 +10,6 @@
 
 #include "plan/planner.h"
 
-enum { MP_FROM, MP_TO };
-
 typedef struct mp_side {
     const mp_mesh *mesh;
     mp_digits digits;

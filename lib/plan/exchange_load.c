@@ -8,7 +8,7 @@
 typedef struct span_table {
     const int32_t *row; /* by position */
     size_t width;
-    mp_span *spans;
+    mp_span *spans, *hull;
     int32_t *count;
     int64_t *extent;
 } span_table;
@@ -66,6 +66,7 @@ static bool tabulate_spans(mp_planner *planner, const mp_side *side, int dim, sp
     size_t rows = (size_t)mp_digits_volume(on_dim);
     table->width = (size_t)most_spans(on_dim, extent);
     table->spans = mp_planner_alloc(planner, rows * table->width, sizeof *table->spans);
+    table->hull = mp_planner_alloc(planner, rows, sizeof *table->hull);
     table->count = mp_planner_alloc(planner, rows, sizeof *table->count);
     table->extent = mp_planner_alloc(planner, rows, sizeof *table->extent);
     if (!table->extent)
@@ -75,6 +76,9 @@ static bool tabulate_spans(mp_planner *planner, const mp_side *side, int dim, sp
     for (size_t row = 0; row < rows; row++) {
         mp_span *spans = table->spans + row * table->width;
         table->count[row] = (int32_t)mp_chunking_spans(&chunking, extent, spans);
+        table->hull[row] = table->count[row]
+                               ? (mp_span){spans[0].start, spans[table->count[row] - 1].stop}
+                               : (mp_span){0, 0};
         table->extent[row] = 0;
         for (int32_t i = 0; i < table->count[row]; i++)
             table->extent[row] += spans[i].stop - spans[i].start;
@@ -152,6 +156,14 @@ static size_t intersect(const meter *m, int dim, mp_segment *out)
     return count;
 }
 
+/* Turns most pairs away before any segment is made. */
+static bool hulls_meet(const span_table *from, int32_t sender, const span_table *to,
+                       int32_t receiver)
+{
+    mp_span held = from->hull[from->row[sender]], wanted = to->hull[to->row[receiver]];
+    return held.start < wanted.stop && wanted.start < held.stop;
+}
+
 static void visit_shared_cells(meter *m, int32_t sender, int32_t receiver, mp_cell_visitor *visit)
 {
     if (m->end[MP_FROM].lane[sender] != m->end[MP_TO].lane[receiver])
@@ -159,6 +171,9 @@ static void visit_shared_cells(meter *m, int32_t sender, int32_t receiver, mp_ce
     mp_segments segments[MP_MAX_DIMS];
     m->position[MP_FROM] = sender;
     m->position[MP_TO] = receiver;
+    for (int dim = 0; dim < m->ndim; dim++)
+        if (!hulls_meet(&m->end[MP_FROM].dim[dim], sender, &m->end[MP_TO].dim[dim], receiver))
+            return;
     for (int dim = 0; dim < m->ndim; dim++) {
         segments[dim] = (mp_segments){m->scratch[dim], intersect(m, dim, m->scratch[dim])};
         if (segments[dim].count == 0)
@@ -208,32 +223,26 @@ static bool holds_tile_of(const meter *m, int32_t holder, int32_t sender)
            from->lane[holder] == from->lane[sender];
 }
 
-static bool count_same_node(meter *m)
+static bool count_same_node(meter *m, bool relay)
 {
-    const mp_topology *topology = &m->planner->problem->options.topology;
-    const mp_mesh *from = m->dealing.side[MP_FROM].mesh, *to = m->dealing.side[MP_TO].mesh;
-    const mp_ids *nodes = mp_nodes_by_position(m->planner, from);
-    int32_t *next = mp_planner_alloc(m->planner, (size_t)from->rank_count, sizeof *next);
-    size_t ranks = (size_t)from->rank_count + (size_t)to->rank_count;
+    const mp_node_map *senders = &m->planner->nodes[relay ? MP_TO : MP_FROM];
+    const int32_t *node_of = mp_ids_values(m->planner->nodes[MP_TO].node);
+    int32_t from = m->dealing.side[MP_FROM].mesh->rank_count,
+            to = m->dealing.side[MP_TO].mesh->rank_count;
+    size_t ranks = (size_t)from + (size_t)to;
     int64_t *sums = mp_planner_alloc(m->planner, ranks, sizeof *sums);
     if (!sums)
         return false;
     m->end[MP_FROM].same_node = memset(sums, 0, ranks * sizeof *sums);
-    m->end[MP_TO].same_node = sums + from->rank_count;
-    for (int32_t position = 0; position < from->rank_count; position++) {
-        int32_t first = mp_ids_find(nodes, mp_ids_values(nodes)[position]);
-        next[position] = first == position ? -1 : next[first];
-        if (first != position)
-            next[first] = position;
-    }
-    for (int32_t receiver = 0; receiver < to->rank_count; receiver++) {
+    m->end[MP_TO].same_node = sums + from;
+    for (int32_t receiver = 0; receiver < to; receiver++) {
         int32_t holder = mp_position_across(&m->dealing, MP_FROM, receiver);
-        int32_t sender = mp_ids_find(nodes, mp_topology_node(topology, mp_mesh_rank(to, receiver)));
-        for (; sender >= 0; sender = next[sender])
+        int32_t sender = mp_ids_find(senders->node, node_of[receiver]);
+        for (; sender >= 0; sender = senders->next[sender])
             if (!holds_tile_of(m, holder, sender))
                 visit_shared_cells(m, sender, receiver, count_same_node_cell);
     }
-    m->planner->work += 4 * (int64_t)to->rank_count;
+    m->planner->work += (int64_t)to * senders->fullest / 2;
     return true;
 }
 
@@ -259,7 +268,7 @@ static void sum_up(const meter *m, bool by_link, mp_exchange_load *out)
         out->time_ns = mp_link_time(m->planner, MP_STEP_EXCHANGE, intra, inter);
 }
 
-static bool measure(meter *m, bool by_link, mp_exchange_load *out)
+static bool measure(meter *m, bool relay, bool by_link, mp_exchange_load *out)
 {
     if (!tabulate_end(m, MP_FROM) || !tabulate_end(m, MP_TO))
         return false;
@@ -273,7 +282,7 @@ static bool measure(meter *m, bool by_link, mp_exchange_load *out)
         if (holder >= 0)
             visit_shared_cells(m, holder, receiver, excuse_held_cell);
     }
-    if (by_link && !m->planner->one_node && !count_same_node(m))
+    if (by_link && !m->planner->one_node && !count_same_node(m, relay))
         return false;
     sum_up(m, by_link, out);
     return true;
@@ -298,7 +307,7 @@ bool mp_exchange_measure(mp_planner *planner, const mp_leg *leg, bool by_link,
     }
     struct mp_measured_leg *known = mp_planner_alloc(planner, 1, sizeof *known);
     mp_arena_mark mark = mp_arena_here(planner->arena);
-    if (!known || !measure(&m, by_link, out))
+    if (!known || !measure(&m, leg->relay, by_link, out))
         return false;
     mp_arena_rewind(planner->arena, mark);
     if (by_link == planner->timed) {

@@ -10,6 +10,7 @@ typedef struct lister {
     mp_status status;
     mp_dealing dealing;
     const mp_shape *shape;
+    bool all_ranks;
 
     size_t count, capacity;
     int32_t *rank[2];
@@ -23,18 +24,17 @@ typedef struct lister {
     int32_t pair[2]; /* the ranks of the transfer being written */
 } lister;
 
-static mp_status refuse_size(mp_error *err)
+static mp_status refuse_size(const lister *l)
 {
-    return mp_fail(err, MP_ELIMIT,
-                   "rank: the answer is above the limit of %d transfers; ask for one rank's view, "
-                   "or for \"steps\": \"collective\"",
-                   MP_MAX_VIEW_TRANSFERS);
+    return mp_fail(l->err, MP_ELIMIT, "rank: the answer is above the limit of %d transfers; %s",
+                   MP_MAX_VIEW_TRANSFERS,
+                   l->all_ranks ? "ask for one rank's view" : "use fewer blocks, or fewer shards");
 }
 
 static mp_status reserve(lister *l, size_t capacity)
 {
     if (l->count == MP_MAX_VIEW_TRANSFERS)
-        return refuse_size(l->err);
+        return refuse_size(l);
     l->capacity = capacity = (size_t)mp_min((int64_t)capacity, MP_MAX_VIEW_TRANSFERS);
     size_t ndim = (size_t)l->shape->ndim;
     int64_t *boxes, **columns[] = {&l->offsets[MP_FROM], &l->offsets[MP_TO], &l->sizes};
@@ -227,7 +227,7 @@ static mp_status list_all(lister *l, int64_t weight, mp_step *step)
     int32_t count = to->mesh->rank_count, *ranks;
     int64_t *shapes, expected = mp_saturating_mul(weight, count);
     if (expected / 2 > MP_MAX_VIEW_TRANSFERS)
-        return refuse_size(l->err);
+        return refuse_size(l);
     MP_ALLOC(l->arena, ranks, count, l->err);
     MP_ALLOC(l->arena, shapes, count * l->shape->ndim, l->err);
     step->shape_count = (size_t)count;
@@ -250,6 +250,8 @@ static mp_status list_own(lister *l, int64_t weight, int32_t rank, mp_step *step
 {
     int32_t source = mp_mesh_position(l->dealing.side[MP_FROM].mesh, rank);
     int32_t target = mp_mesh_position(l->dealing.side[MP_TO].mesh, rank);
+    if (target >= 0 && weight / 2 > MP_MAX_VIEW_TRANSFERS)
+        return refuse_size(l);
     MP_TRY(reserve(l, 2 * (size_t)(target < 0 ? 0 : weight) + 4));
     if (source >= 0)
         MP_TRY(list_sent(l, source, step->in_shape));
@@ -273,9 +275,10 @@ mp_status mp_exchange_view(mp_arena *arena, const mp_problem *problem, const mp_
     l.status = MP_OK;
     l.shape = &problem->shape;
     l.count = 0;
+    l.all_ranks = rank == MP_ALL_RANKS;
     mp_dealing_init(&l.dealing, problem, leg);
     int64_t weight = mp_exchange_weight(leg, l.shape);
-    MP_TRY(rank == MP_ALL_RANKS ? list_all(&l, weight, step) : list_own(&l, weight, rank, step));
+    MP_TRY(l.all_ranks ? list_all(&l, weight, step) : list_own(&l, weight, rank, step));
     step->transfers = (mp_box_copies){
         l.count, l.rank[MP_FROM], l.rank[MP_TO], l.offsets[MP_FROM], l.offsets[MP_TO], l.sizes};
     return MP_OK;

@@ -32,7 +32,7 @@ bool mp_fan_out(mp_planner *planner, mp_digit_list *out)
     mp_digits_copy(out, planner->target);
     for (int axis = 0; axis < target->mesh.axis_count; axis++) {
         mp_digit digit = mp_axis_digit(&target->mesh, axis);
-        digit.size = planner->target_local_size[axis];
+        digit.size = planner->nodes[MP_TO].local_size[axis];
         if (!(used >> axis & 1) && !target->layout.pending[axis] && digit.size > 1)
             cut |= cut_further(planner, out, digit);
     }

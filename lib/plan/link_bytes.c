@@ -11,20 +11,6 @@ typedef struct dealings {
     mp_wide gives, takes;
 } dealings;
 
-const mp_ids *mp_nodes_by_position(mp_planner *planner, const mp_mesh *mesh)
-{
-    int32_t *nodes = mp_planner_alloc(planner, (size_t)mesh->rank_count, sizeof *nodes);
-    if (!nodes)
-        return NULL;
-    for (int32_t position = 0; position < mesh->rank_count; position++)
-        nodes[position] =
-            mp_topology_node(&planner->problem->options.topology, mp_mesh_rank(mesh, position));
-    const mp_ids *ids = NULL;
-    planner->out_of_memory =
-        mp_ids_build(planner->arena, "", nodes, (size_t)mesh->rank_count, &ids, NULL) != MP_OK;
-    return ids;
-}
-
 /* Multiplies each position's entry by its local extent. */
 static bool scale_by_extents(mp_planner *planner, mp_digits on_dim, int64_t extent,
                              int64_t *product)
@@ -129,14 +115,7 @@ static void tally_permute(mp_planner *planner, const mp_route *route, const int3
 
 void mp_count_link_bytes(mp_planner *planner, const mp_route *route, mp_cost *out)
 {
-    const mp_ids *nodes = mp_nodes_by_position(planner, planner->mesh);
-    int32_t *node_of =
-        mp_planner_alloc(planner, (size_t)planner->mesh->rank_count, sizeof *node_of);
-    if (!node_of)
-        return;
-    for (int32_t position = 0; position < planner->mesh->rank_count; position++)
-        node_of[position] = mp_ids_find(nodes, mp_ids_values(nodes)[position]);
-
+    const int32_t *node_of = planner->nodes[MP_FROM].first;
     tally sum = {0, 0};
     for (; route->earlier; route = route->earlier) {
         mp_step_op op = route->leg.op;

@@ -3,46 +3,6 @@
  * all-reduce, which scatters and gathers), and its busiest link's bytes at that link's rate. */
 #include "plan/planner.h"
 
-static int32_t node_at(const mp_topology *topology, const mp_mesh *mesh, int32_t position)
-{
-    return mp_topology_node(topology, mp_mesh_rank(mesh, position));
-}
-
-/* The longest run, dividing the axis, in which no step along it leaves a node. */
-static int32_t find_local_size(const mp_topology *topology, const mp_mesh *mesh, int axis)
-{
-    int32_t size = mesh->size[axis], stride = mesh->stride[axis], run = size;
-    for (int32_t coordinate = 1; coordinate < size && run > 1; coordinate++) {
-        bool stays = true;
-        if (coordinate % run == 0)
-            continue;
-        for (int32_t base = coordinate * stride; stays && base < mesh->rank_count;
-             base += size * stride)
-            for (int32_t position = base; stays && position < base + stride; position++)
-                stays =
-                    node_at(topology, mesh, position) == node_at(topology, mesh, position - stride);
-        if (!stays)
-            run = (int32_t)mp_gcd(run, coordinate);
-    }
-    return run;
-}
-
-bool mp_find_local_sizes(const mp_topology *topology, const mp_mesh *mesh, int32_t *local_size)
-{
-    bool one_node = true;
-    for (int axis = 0; axis < mesh->axis_count; axis++) {
-        local_size[axis] = find_local_size(topology, mesh, axis);
-        one_node &= local_size[axis] == mesh->size[axis];
-    }
-    return one_node;
-}
-
-int32_t mp_digit_local_size(const mp_planner *planner, const mp_digit *digit)
-{
-    int32_t reach = planner->mesh->stride[digit->axis] * planner->local_size[digit->axis];
-    return reach % digit->stride ? 1 : (int32_t)mp_gcd(digit->size, reach / digit->stride);
-}
-
 static int64_t transfer_ns(const mp_link *link, int64_t elements, int item_bytes)
 {
     mp_wide scaled = (mp_wide)elements * (uint64_t)(1000 * item_bytes);

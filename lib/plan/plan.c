@@ -107,7 +107,7 @@ int64_t mp_plan_least_traffic(mp_arena *arena, const mp_problem *problem)
     mp_planner planner;
     bool exact;
     int64_t least = 0;
-    if (mp_planner_init(&planner, arena, problem, NULL) == MP_OK)
+    if (mp_planner_describe(&planner, arena, problem, NULL) == MP_OK)
         least = mp_quick_floor(&planner, &exact);
     mp_arena_rewind(arena, mark);
     return least;

@@ -60,6 +60,10 @@ static mp_status refuse_without_exchange(const mp_planner *planner, mp_error *er
                        : planner->classic ? "a move of blocks"
                                           : "a move of blocks that do not divide their extent";
     mp_profile steps = planner->problem->options.steps;
+    if (planner->too_many_pairs)
+        return mp_fail(err, MP_ELIMIT,
+                       "topology: ranks x ranks of a node is above an exchange's limit of %d",
+                       MP_MAX_NODE_PAIRS);
     if (steps == MP_PROFILE_ANY)
         return mp_fail(err, MP_EPRECOND, "shape: %s takes an exchange, which needs every extent",
                        move);

@@ -6,7 +6,11 @@
 #include "core/arithmetic.h"
 #include "plan/leg.h"
 
-enum { MP_MAX_EXCHANGE_BLOCKS = 1 << 22 }; /* over all tiles of one end */
+/* Costing an exchange visits each of these. */
+enum {
+    MP_MAX_EXCHANGE_BLOCKS = 1 << 22, /* over all tiles of one end */
+    MP_MAX_NODE_PAIRS = 1 << 27,      /* ranks, times the ranks of a node */
+};
 
 /* What a plan asks of the workers, the least first. */
 typedef enum mp_demand {
@@ -33,6 +37,16 @@ typedef struct mp_route {
     mp_score score;
 } mp_route;
 
+enum { MP_FROM, MP_TO };
+
+/* Which of a mesh's positions share a node. */
+typedef struct mp_node_map {
+    const mp_ids *node;          /* by position */
+    const int32_t *first, *next; /* by position: the first on its node, and another on it or -1 */
+    int32_t fullest;             /* the most on one node */
+    int32_t local_size[MP_MAX_AXES]; /* how long each axis runs inside a node */
+} mp_node_map;
+
 typedef struct mp_planner {
     mp_arena *arena;
     const mp_problem *problem;
@@ -47,22 +61,24 @@ typedef struct mp_planner {
     int64_t target_tile; /* the largest */
     int64_t peak_limit;
     mp_digits target;
-    mp_digits fan_out; /* with a topology: the target cut further inside each node, or empty */
-    /* With a topology: how long each axis runs inside a node, on the two meshes. */
-    int32_t local_size[MP_MAX_AXES], target_local_size[MP_MAX_AXES];
+    mp_digits fan_out;    /* with a topology: the target cut further inside each node, or empty */
+    mp_node_map nodes[2]; /* with a topology: of the source's mesh and the target's */
     bool one_node;
     const mp_route *start, *best[MP_OBJECTIVE_COUNT];
     int64_t floor; /* -1 until known */
     int64_t work;  /* effort so far, in search moves: budgets never depend on a clock */
     const struct mp_checked_group *checked_groups;
     const struct mp_measured_leg *measured_legs;
-    bool out_of_memory, too_many_blocks;
+    bool out_of_memory, too_many_blocks, too_many_pairs;
 } mp_planner;
 
 /* setup.c */
 
 mp_status mp_planner_init(mp_planner *planner, mp_arena *arena, const mp_problem *problem,
                           mp_error *err);
+/* The part of that which takes constant time: enough for mp_quick_floor. */
+mp_status mp_planner_describe(mp_planner *planner, mp_arena *arena, const mp_problem *problem,
+                              mp_error *err);
 /* On failure, notes it for mp_planner_run to report; every later call then fails too. */
 void *mp_planner_alloc(mp_planner *planner, size_t count, size_t item_bytes);
 /* Each position's index under the radix; NULL when memory is out. */
@@ -121,10 +137,10 @@ int64_t mp_quick_floor(const mp_planner *planner, bool *exact);
 /* False when memory is out. */
 bool mp_route_cost(mp_planner *planner, const mp_route *route, mp_cost *out);
 
-/* network.c, link_bytes.c, hierarchy.c: with a topology */
+/* nodes.c, network.c, link_bytes.c, hierarchy.c: with a topology */
 
-/* Returns whether the whole mesh is one node. */
-bool mp_find_local_sizes(const mp_topology *topology, const mp_mesh *mesh, int32_t *local_size);
+mp_status mp_node_map_build(mp_arena *arena, const mp_topology *topology, const mp_mesh *mesh,
+                            mp_node_map *out, mp_error *err);
 /* How many of the digit's values stay inside a node. */
 int32_t mp_digit_local_size(const mp_planner *planner, const mp_digit *digit);
 /* The estimated time of a step that loads the busiest link of each class so. */
@@ -134,8 +150,6 @@ int64_t mp_link_time(const mp_planner *planner, mp_step_op op, int64_t intra_loa
 int64_t mp_step_time(const mp_planner *planner, mp_step_op op, int64_t load, mp_digits group);
 /* No `rounds` steps move `traffic` sooner. */
 int64_t mp_least_time(const mp_planner *planner, int64_t traffic, int rounds);
-/* NULL when memory is out. */
-const mp_ids *mp_nodes_by_position(mp_planner *planner, const mp_mesh *mesh);
 void mp_count_link_bytes(mp_planner *planner, const mp_route *route, mp_cost *out);
 /* The target with each node's copies of a tile holding a part each; false if it has none. */
 bool mp_fan_out(mp_planner *planner, mp_digit_list *out);

@@ -1,8 +1,6 @@
 /* Reads a problem into the planner's terms. */
 #include "plan/planner.h"
 
-#include <string.h>
-
 void *mp_planner_alloc(mp_planner *planner, size_t count, size_t item_bytes)
 {
     void *items = planner->out_of_memory ? NULL : mp_arena_alloc(planner->arena, count, item_bytes);
@@ -81,21 +79,27 @@ static void freeze_blocked_dims(mp_planner *planner, uint32_t source_uneven, uin
     }
 }
 
-static void survey_nodes(mp_planner *planner)
+static mp_status survey_nodes(mp_planner *planner, mp_error *err)
 {
     const mp_topology *topology = &planner->problem->options.topology;
-    const mp_mesh *from = planner->mesh, *to = &planner->problem->dst.mesh;
-    planner->one_node = mp_find_local_sizes(topology, from, planner->local_size);
-    if (planner->one_mesh)
-        memcpy(planner->target_local_size, planner->local_size, sizeof planner->local_size);
-    else
-        planner->one_node &= mp_find_local_sizes(topology, to, planner->target_local_size) &&
-                             mp_topology_node(topology, mp_mesh_rank(from, 0)) ==
-                                 mp_topology_node(topology, mp_mesh_rank(to, 0));
+    const mp_mesh *target = &planner->problem->dst.mesh;
+    mp_node_map *from = &planner->nodes[MP_FROM], *to = &planner->nodes[MP_TO];
+    MP_TRY(mp_node_map_build(planner->arena, topology, planner->mesh, from, err));
+    *to = *from;
+    if (!planner->one_mesh)
+        MP_TRY(mp_node_map_build(planner->arena, topology, target, to, err));
+    planner->one_node = from->fullest == planner->mesh->rank_count &&
+                        to->fullest == target->rank_count &&
+                        *mp_ids_values(from->node) == *mp_ids_values(to->node);
+    int64_t pairs = mp_max(from->fullest, to->fullest) * target->rank_count;
+    planner->too_many_pairs =
+        planner->may_exchange && !planner->one_node && pairs > MP_MAX_NODE_PAIRS;
+    planner->may_exchange &= !planner->too_many_pairs;
+    return MP_OK;
 }
 
-mp_status mp_planner_init(mp_planner *planner, mp_arena *arena, const mp_problem *problem,
-                          mp_error *err)
+mp_status mp_planner_describe(mp_planner *planner, mp_arena *arena, const mp_problem *problem,
+                              mp_error *err)
 {
     *planner = (mp_planner){
         .arena = arena,
@@ -125,9 +129,14 @@ mp_status mp_planner_init(mp_planner *planner, mp_arena *arena, const mp_problem
     planner->needs_exchange = !planner->one_mesh;
     if (planner->classic || !planner->even)
         freeze_blocked_dims(planner, start->uneven_dims, target_uneven);
-    if (planner->timed)
-        survey_nodes(planner);
     return MP_OK;
+}
+
+mp_status mp_planner_init(mp_planner *planner, mp_arena *arena, const mp_problem *problem,
+                          mp_error *err)
+{
+    MP_TRY(mp_planner_describe(planner, arena, problem, err));
+    return planner->timed ? survey_nodes(planner, err) : MP_OK;
 }
 
 static bool has_blocks(const mp_layout *layout)

@@ -108,6 +108,10 @@ mp_status mp_view_build(mp_arena *arena, const mp_problem *problem, const mp_pla
     if (rank != MP_ALL_RANKS) {
         position = mp_mesh_position(&problem->src.mesh, rank);
         target_position = mp_mesh_position(&problem->dst.mesh, rank);
+        if (position < 0 && target_position < 0 &&
+            !mp_mesh_equal(&problem->src.mesh, &problem->dst.mesh))
+            return mp_fail(err, MP_EINVAL,
+                           "rank: %d is in neither the source's mesh nor the target's", rank);
         if (target_position < 0)
             MP_TRY(mp_mesh_locate(&problem->src.mesh, rank, &position, err));
     }

@@ -191,6 +191,17 @@ START_TEST(plans_and_views_have_limits)
     mp_arena_reset(test_arena());
     ASSERT_REFUSED(view_for(past, MP_ALL_RANKS), MP_ELIMIT, "ask for one rank's view");
     ASSERT_OK(view_for(past, 7));
+    ASSERT_REFUSED(view_for(past, 2049), MP_EINVAL, "rank: 2049 is in neither");
+    ASSERT_REFUSED(
+        view_for(sample_of("a=1024,b=1024", "1099511627775,1048576", "(a,3,b),None", "None,a"), 0),
+        MP_ELIMIT, "use fewer blocks");
+
+    /* On huge nodes, collectives serve where they can. */
+    sample within = sample_of("a=128,b=256", "256,256", "a,b", "b,a"),
+           across = sample_onto(within, "b=256,a=128");
+    within.options.topology.ranks_per_node = across.options.topology.ranks_per_node = 4097;
+    ASSERT_OK(view_for(within, 0));
+    ASSERT_REFUSED(view_for(across, 0), MP_ELIMIT, "topology: ranks x ranks of a node");
 
     ASSERT_REFUSED(view_for(sample_of("a=2", "99999999", "(4194304,a)", "a"), 0), MP_ELIMIT,
                    "blocks");
