@@ -62,9 +62,9 @@ static void on_signal(uv_signal_t *handle, int number)
 static void prepare_process(void)
 {
     signal(SIGPIPE, SIG_IGN);
-    /* Left to itself malloc raises this threshold, and then keeps what one large request used. */
-    mallopt(M_MMAP_THRESHOLD, 4 << 20);
-    mallopt(M_TRIM_THRESHOLD, 32 << 20);
+    /* Left to itself malloc raises these, and each thread keeps what a large request used. */
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 1 << 20);
     struct rlimit files;
     if (!getrlimit(RLIMIT_NOFILE, &files)) {
         files.rlim_cur = files.rlim_max;
