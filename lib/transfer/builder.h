@@ -85,7 +85,7 @@ static inline const mp_delivery *mp_first_delivery(const mp_builder *b, const mp
     return delivery;
 }
 
-/* Refuses at once what would plainly pass the limit on work. */
+/* Makes room for the cells, or refuses at once what would plainly pass the limit on work. */
 mp_status mp_foresee_cells(mp_builder *b);
 mp_status mp_list_workers(mp_builder *b);
 mp_status mp_list_patches(mp_builder *b, int32_t kind);

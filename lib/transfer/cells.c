@@ -133,12 +133,20 @@ static int64_t least_cells(const mp_transfer_problem *problem, const mp_form *fo
 
 mp_status mp_foresee_cells(mp_builder *b)
 {
-    int64_t cells = 0;
-    for (int32_t kind = 0; kind < b->problem->kinds.count; kind++)
-        cells += least_cells(b->problem, b->problem->kinds.at[kind].form);
-    return cells > MP_MAX_TRANSFER_STEPS / STEPS_PER_CELL
-               ? mp_builder_spend(b, MP_MAX_TRANSFER_STEPS + 1)
-               : MP_OK;
+    int64_t cells = 0, numbers = 0;
+    for (int32_t kind = 0; kind < b->problem->kinds.count; kind++) {
+        const mp_form *form = b->problem->kinds.at[kind].form;
+        int64_t own = least_cells(b->problem, form);
+        if (own > MP_MAX_TRANSFER_STEPS / STEPS_PER_CELL - cells)
+            return mp_builder_spend(b, MP_MAX_TRANSFER_STEPS + 1);
+        cells += own;
+        numbers += 2 * own * form->ndim;
+    }
+    /* Growing would touch twice the memory. A quarter more is for patches and uneven cuts. */
+    MP_RESERVE(b->arena, b->tables.cells, cells + cells / 4, b->err);
+    MP_RESERVE(b->arena, b->tables.patch_lists, MP_SIDES * (cells + cells / 4), b->err);
+    MP_RESERVE(b->arena, b->tables.numbers, numbers + numbers / 4, b->err);
+    return MP_OK;
 }
 
 mp_status mp_cut_cells(mp_builder *b, int32_t kind, int32_t first_patch)

@@ -163,6 +163,7 @@ static mp_status deliver_bundle(sorter *s, int32_t number)
 mp_status mp_list_deliveries(mp_builder *b)
 {
     sorter s = {.b = b};
+    MP_RESERVE(b->arena, b->deliveries, b->tables.bundles.count, b->err);
     for (int32_t bundle = 0; bundle < b->tables.bundles.count; bundle++)
         MP_TRY(deliver_bundle(&s, bundle));
     return MP_OK;

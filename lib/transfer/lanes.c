@@ -142,6 +142,8 @@ mp_status mp_deal_lanes(mp_builder *b)
     MP_ZEROED(b->arena, d.load[false], workers, b->err);
     MP_ZEROED(b->arena, d.load[true], workers, b->err);
     MP_ZEROED(b->arena, d.senders, workers, b->err);
+    MP_RESERVE(b->arena, b->tables.lanes,
+               (int64_t)b->deliveries.count + b->tables.routes.count + workers, b->err);
     MP_ALLOC(b->arena, d.stripes, b->tables.routes.count, b->err);
     for (int32_t k = 0; k < b->audiences.count; k++)
         cut_stripes(&d, &b->audiences.at[k]);

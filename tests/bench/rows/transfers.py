@@ -10,6 +10,7 @@ from transfer.weight_sync import WeightSync
 
 MIB = 1 << 20
 DEEPSEEK = WeightSync("DeepSeek-V3", 8, 8, 4, 8, 32, experts="apart")
+FSDP_DEEPSEEK = WeightSync("DeepSeek-V3", 1, 256, 1, 32, 8, fsdp=True, experts="sliced")
 
 
 def some_ranks(bench, sync):
@@ -46,11 +47,23 @@ def beside_awex(bench):
 
 
 @benchmark
+def overlapping_pools(bench):
+    for layout in [(1, 4, 1, 16, 1), (2, 2, 1, 24, 2), (2, 3, 4, 16, 16), (2, 1, 8, 8, 16)]:
+        sync = WeightSync("Llama-3-70B", *layout, fsdp=True, colocated=True)
+        [answer] = bench.batch([sync.request(rank=sync.trainers + len(sync.engine_ranks()))])
+        busiest, floor = (answer["cost"][key] for key in ("busiest_link_bytes", "floor_bytes"))
+        name = "busiest link, Llama-3-70B, pp{} dp{} tp{} among {} x tp{}".format(*layout)
+        yield Row(name, "B", busiest, floor, "the floor", within(1.05))
+
+
+@benchmark
 def deepseek(bench):
     for name, sync in {
         "experts apart, to 8 x ep32": DEEPSEEK,
         "experts apart, to ep256": WeightSync("DeepSeek-V3", 8, 32, 1, 1, 256, experts="apart"),
         "experts cut, to 32 x tp8": WeightSync("DeepSeek-V3", 4, 8, 8, 32, 8, experts="sliced"),
+        "all under FSDP, to 32 x tp8": FSDP_DEEPSEEK,
+        "all under FSDP, to tp256": dataclasses.replace(FSDP_DEEPSEEK, engines=1, engine_tp=256),
     }.items():
         lines = views(bench, sync, some_ranks(bench, sync))
         name = f"DeepSeek-V3, 45,395 tensors, 256 to 256 ranks, {name}"
