@@ -10,6 +10,30 @@ static size_t least(size_t a, size_t b)
     return a < b ? a : b;
 }
 
+/* Answers the run of cached requests that starts `input`, and returns its length. Taking a lock and
+ * a reference for each would cost as much as all the rest. */
+static size_t take_cached(lobby *room, mp_bytes input, uint64_t now_ns)
+{
+    desk *service = &room->desk;
+    mp_cache *answers = mp_service_cache(service->engine->service, MP_TIER_ANSWERS);
+    const uint8_t *next = input.data, *end = next + input.size;
+    mp_frame frame;
+    mp_cache_lock(answers);
+    while (end - next >= MP_FRAME_HEADER_BYTES && mp_frame_read(next, &frame, NULL) == MP_OK &&
+           frame.body_bytes <= (size_t)(end - next - MP_FRAME_HEADER_BYTES)) {
+        mp_bytes request = {next + MP_FRAME_HEADER_BYTES, frame.body_bytes};
+        const void *answer = mp_cache_peek(answers, mp_answer_key(frame.code, request));
+        reply out = {.body = {answer, answer ? mp_value_bytes(answer) : 0}};
+        if (!answer || !writer_add(room, frame.id, out))
+            break;
+        counter_add(&service->tally->received_bytes, frame.body_bytes);
+        desk_count(service, &(ticket){.method = frame.code, .arrived_ns = now_ns}, out);
+        next = request.data + request.size;
+    }
+    mp_cache_unlock(answers);
+    return (size_t)(next - input.data);
+}
+
 /* For a request that lies whole in the input. */
 static void take_whole(connection *self, const ticket *about, mp_bytes request)
 {
@@ -97,6 +121,9 @@ size_t reader_consume(connection *self, mp_bytes input)
             !(++frames % FRAMES_PER_CLOCK_READING) && uv_hrtime() > now_ns + TURN_NS;
         if (!self->header_bytes && (turn_is_over || connection_is_full(self)))
             return used;
+        if (!self->header_bytes)
+            used +=
+                take_cached(self->lobby, (mp_bytes){input.data + used, input.size - used}, now_ns);
         size_t bytes = least(MP_FRAME_HEADER_BYTES - self->header_bytes, input.size - used);
         memcpy(self->header + self->header_bytes, input.data + used, bytes);
         used += bytes;

@@ -70,20 +70,35 @@ void writer_flush(connection *self)
         send_later(self, (mp_bytes){room->output + written, ready.len - (size_t)written}, NULL);
 }
 
+static void write_header(uint32_t id, reply out, uint8_t *header)
+{
+    mp_frame_write((mp_frame){(uint32_t)out.body.size, id, 0, (uint8_t)out.code}, header);
+}
+
+bool writer_add(lobby *room, uint32_t id, reply out)
+{
+    size_t end = room->output_bytes + MP_FRAME_HEADER_BYTES + out.body.size;
+    if (out.body.size > SMALL_MESSAGE_BYTES || end > sizeof room->output)
+        return false;
+    uint8_t *header = room->output + room->output_bytes;
+    write_header(id, out, header);
+    memcpy(header + MP_FRAME_HEADER_BYTES, out.body.data, out.body.size);
+    room->output_bytes = end;
+    return true;
+}
+
 void writer_reply(connection *self, const ticket *about, outcome *result)
 {
     lobby *room = self->lobby;
     reply out = desk_reply(&room->desk, about, result, self->job_bytes + self->unread_bytes);
-    bool large = out.body.size > SMALL_MESSAGE_BYTES;
-    if (large || room->output_bytes + MP_FRAME_HEADER_BYTES + out.body.size > sizeof room->output)
+    if (out.body.size > SMALL_MESSAGE_BYTES) {
+        uint8_t header[MP_FRAME_HEADER_BYTES];
+        write_header(about->id, out, header);
         writer_flush(self);
-    uint8_t *header = room->output + room->output_bytes;
-    mp_frame_write((mp_frame){(uint32_t)out.body.size, about->id, 0, (uint8_t)out.code}, header);
-    if (large) {
-        send_later(self, (mp_bytes){header, MP_FRAME_HEADER_BYTES}, result->answer);
+        send_later(self, (mp_bytes){header, sizeof header}, result->answer);
     } else {
-        memcpy(header + MP_FRAME_HEADER_BYTES, out.body.data, out.body.size);
-        room->output_bytes += MP_FRAME_HEADER_BYTES + out.body.size;
+        while (!writer_add(room, about->id, out))
+            writer_flush(self);
         mp_value_release(result->answer);
     }
     result->answer = NULL;

@@ -81,7 +81,7 @@ void desk_time_replies(desk *self)
     self->any_untimed = false;
 }
 
-static void count(desk *self, const ticket *about, reply sent)
+void desk_count(desk *self, const ticket *about, reply sent)
 {
     unsigned method = about->method < MP_METHOD_COUNT ? about->method : MP_METHOD_COUNT;
     if (about->arrived_ns != self->arrived_ns)
@@ -118,6 +118,6 @@ reply desk_reply(desk *self, const ticket *about, outcome *result, size_t held_b
         out.body = (mp_bytes){(uint8_t *)result->error.message, strlen(result->error.message)};
         log_failure(self, about, &result->error);
     }
-    count(self, about, out);
+    desk_count(self, about, out);
     return out;
 }

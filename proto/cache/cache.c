@@ -184,6 +184,16 @@ const void *mp_cache_get(mp_cache *cache, mp_key key)
     return item ? item->data : NULL;
 }
 
+const void *mp_cache_peek(mp_cache *cache, mp_key key)
+{
+    entry *item = find(cache, hash_of(cache, key));
+    if (!item || !mp_key_equal(key_of(item), key))
+        return NULL;
+    item->used = true;
+    cache->stats.hits++;
+    return item->data;
+}
+
 static void enqueue(mp_cache *cache, entry *item)
 {
     item->next_in_queue = NULL;

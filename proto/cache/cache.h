@@ -46,8 +46,10 @@ void mp_cache_put(mp_cache *cache, void *value);
 
 mp_cache_stats mp_cache_read_stats(mp_cache *cache);
 
-/* Held across fork, so that the child inherits a cache that no thread was changing. */
+/* Held for a run of peeks; and across fork, so that the child inherits no half-made change. */
 void mp_cache_lock(mp_cache *cache);
 void mp_cache_unlock(mp_cache *cache);
+/* With the lock held: the value under `key`, lent for as long, or NULL. A miss is not counted. */
+const void *mp_cache_peek(mp_cache *cache, mp_key key);
 
 #endif

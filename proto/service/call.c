@@ -39,17 +39,11 @@ static bool is_recalled(const mp_handler *handler, mp_bytes request)
     return handler && !handler->info.uncached && request.size <= RECALLED_REQUEST_BYTES;
 }
 
-/* Kinds below MP_METHOD_COUNT are plans'. */
-static mp_key answer_key(mp_method method, mp_bytes request)
-{
-    return (mp_key){MP_METHOD_COUNT + method, request};
-}
-
 const void *mp_service_recall(mp_service *service, mp_method method, mp_bytes request)
 {
     if (!is_recalled(mp_handler_find(method), request))
         return NULL;
-    return mp_cache_get(service->tier[MP_TIER_ANSWERS], answer_key(method, request));
+    return mp_cache_get(service->tier[MP_TIER_ANSWERS], mp_answer_key(method, request));
 }
 
 static void reset(mp_call *call)
@@ -177,7 +171,7 @@ static mp_status render_and_encode(mp_call *call, mp_error *err)
     bool kept =
         answer_is_shared(call) && bytes <= service->options.cache_bytes / LARGEST_ANSWER_SHARE;
     void *packed =
-        mp_value_new(kept ? answer_key(call->method, call->request) : (mp_key){0}, bytes);
+        mp_value_new(kept ? mp_answer_key(call->method, call->request) : (mp_key){0}, bytes);
     if (!packed)
         return mp_fail(err, MP_ENOMEM, "out of memory");
     protobuf_c_message_pack(message, packed);
@@ -212,7 +206,7 @@ static mp_key key_of_phase(const mp_call *call)
         return (mp_key){0};
     /* A copy, since the request may move. Without room for it the call goes alone. */
     const uint8_t *copy = mp_arena_copy(call->job.arena, call->request.data, call->request.size, 1);
-    return copy ? answer_key(call->method, (mp_bytes){copy, call->request.size}) : (mp_key){0};
+    return copy ? mp_answer_key(call->method, (mp_bytes){copy, call->request.size}) : (mp_key){0};
 }
 
 bool mp_call_advance(mp_call *call)

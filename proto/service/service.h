@@ -66,6 +66,12 @@ typedef struct mp_service_stats {
 
 mp_service_stats mp_service_read_stats(const mp_service *service);
 
+/* In the tier of answers. Kinds below MP_METHOD_COUNT are plans'. */
+static inline mp_key mp_answer_key(unsigned method, mp_bytes request)
+{
+    return (mp_key){MP_METHOD_COUNT + method, request};
+}
+
 /* The encoded answer that these very bytes got before, as a value to release; or NULL. */
 const void *mp_service_recall(mp_service *service, mp_method method, mp_bytes request);
 

@@ -19,6 +19,7 @@ from support.daemon import Daemon
 from support.waiting import wait_until
 
 BATCH = 64
+CLIENT_BATCH = 128  # what mp_client_batch sends at once
 TURNS = 10
 # A stock client is slower than either server, so with one they sleep and wake every few calls.
 LOADING_CLIENTS = 4
@@ -52,11 +53,11 @@ def frame(body):
     return frames.header("Plan", len(body)) + body
 
 
-def cached_exchanges(bench, daemon):
+def cached_exchanges(bench, daemon, count=BATCH):
     """A batch of requests that the daemon has now answered, from the shortest answer up."""
     exchanges = []
     with frames.Connection(daemon.socket) as connection:
-        for case in cases.draw(bench.random(), cases.SMALL_MESHES, BATCH):
+        for case in cases.draw(bench.random(), cases.SMALL_MESHES, count):
             fields = case.request()
             fields["from_layout"], fields["to_layout"] = fields.pop("from"), fields.pop("to")
             request = stubs.load().PlanRequest(**fields)
@@ -117,24 +118,29 @@ def redis_bulk(data):
 @benchmark
 def beside_redis(bench):
     use_one_core()
-    count, path = bench.size(1_000, 5_000), bench.scratch / "redis"
+    for batch in (BATCH, CLIENT_BATCH):
+        yield batches_beside_redis(bench, batch)
+
+
+def batches_beside_redis(bench, batch):
+    count, path = bench.size(1_000, 5_000), bench.scratch / f"redis-{batch}"
     redis = running("redis-server", "--port", 0, "--unixsocket", path, "--save", "")
     with Daemon() as daemon, redis:
-        exchanges = cached_exchanges(bench, daemon)
+        exchanges = cached_exchanges(bench, daemon, batch)
         keys = [redis_bulk(hashlib.sha256(e.request).digest()) for e in exchanges]
         values = [redis_bulk(e.answer) for e in exchanges]
         sets = [b"*3\r\n$3\r\nSET\r\n" + k + v for k, v in zip(keys, values, strict=True)]
         gets = [b"*2\r\n$3\r\nGET\r\n" + key for key in keys]
         with socket.socket(socket.AF_UNIX) as probe:
             wait_until(lambda: probe.connect_ex(str(path)) == 0, "Redis")
-        round_trips(bench, path, sets, [b"+OK\r\n"] * BATCH, 1)
+        round_trips(bench, path, sets, [b"+OK\r\n"] * batch, 1)
         ours, theirs = in_turns(
             lambda: daemon_round_trips(bench, daemon, exchanges, count),
             lambda: round_trips(bench, path, gets, values, count),
         )
-    ours, theirs = ([BATCH / time for time in side] for side in (ours, theirs))
-    name, note = f"socket, cached, {BATCH} at a time", sizes(exchanges)
-    yield Row(name, "/s", ours, theirs, "Redis GET", times_better(2), note=note)
+    ours, theirs = ([batch / time for time in side] for side in (ours, theirs))
+    name, note = f"socket, cached, {batch} at a time", sizes(exchanges)
+    return Row(name, "/s", ours, theirs, "Redis GET", times_better(2), note=note)
 
 
 def build_stock_grpc(bench):
