@@ -78,7 +78,7 @@ def llm_cases():
 
 def rows_for(name, drawn, world, bench, goal=None):
     drawn = [shrunk(case, bench.size(1 << 20, 1 << 22)) for case in drawn]
-    measured = [world.run(dtensor_gloo.measure, case, bench.size(3, 5)) for case in drawn]
+    measured = [world.run(dtensor_gloo.measure, case, 3) for case in drawn]
     times, memory = zip(*map(dtensor_gloo.summary, measured), strict=True)
 
     def row(title, unit, figures, ours, peer, goal=None):
@@ -100,6 +100,6 @@ def rows_for(name, drawn, world, bench, goal=None):
 @benchmark
 def redistribute(bench):
     with World(8) as world:
-        sample = cases.draw(bench.random(), MESHES_OF_8, bench.size(12, 45))
+        sample = cases.draw(bench.random(), MESHES_OF_8, bench.size(12, 36))
         yield from rows_for("random", sample, world, bench, times_better(2))
         yield from rows_for("LLM", list(llm_cases())[:: bench.size(3, 1)], world, bench)

@@ -89,9 +89,7 @@ class Pairwise:
         if step.op == "all_reduce":
             return self._all_reduce(step)
         if step.op == "reduce_scatter":
-            assert step.send
-            outgoing = parts_of(step.send, step.group)
-            return self._reduce_scatter(step, step.send.shape, outgoing, step.out_shape)
+            return self._reduce_scatter(step)
         source_shape = step.send.shape if step.send and step.split else step.in_shape
         target_shape = step.receive.shape if step.receive and step.concat else step.out_shape
         route = self._route(*self._parts(step))
@@ -121,17 +119,15 @@ class Pairwise:
             return parts_of(step.send, step.group), incoming
         return _whole(step.in_shape, step.group), incoming
 
-    def _reduce_scatter(
-        self, step: Step, shape: tuple[int, ...], outgoing: Parts, out_shape: tuple[int, ...]
-    ) -> Run:
-        route = self._route(outgoing, _rows(out_shape, step.group))
-        terms_shape = (len(step.group), *out_shape)
+    def _reduce_scatter(self, step: Step) -> Run:
+        assert step.send
+        shape = step.send.shape
+        route = self._route(parts_of(step.send, step.group), _rows(step.out_shape, step.group))
 
         def run(tile: torch.Tensor) -> torch.Tensor:
-            terms, result = tile.new_empty(terms_shape), tile.new_empty(out_shape)
+            terms = tile.new_empty((len(step.group), *step.out_shape))
             route(tile.reshape(shape), terms)
-            combine(terms, step.reduce, result)
-            return result
+            return combine(terms, step.reduce, tile.new_empty(step.out_shape))
 
         return run
 
@@ -140,14 +136,15 @@ class Pairwise:
         count, members = math.prod(step.in_shape), len(step.group)
         edges = [count * member // members for member in range(members + 1)]
         slices = [(p, ((edges[m],), (edges[m + 1] - edges[m],))) for m, p in enumerate(step.group)]
-        _, own_shape = dict(slices)[self._rank]
-        scatter = self._reduce_scatter(step, (count,), slices, own_shape)
-        share = self._route(_whole(own_shape, step.group), slices)
+        _, (own,) = dict(slices)[self._rank]
+        scatter = self._route(slices, _rows((own,), step.group))
+        share = self._route(_whole((own,), step.group), slices)
 
         def run(tile: torch.Tensor) -> torch.Tensor:
-            own = scatter(tile)
-            result = tile.new_empty(step.out_shape)
-            share(own, result.view(count))
-            return result
+            room = tile.new_empty(max(count, members * own))  # first the terms, then the result
+            terms = room[: members * own].view(members, own)
+            scatter(tile.reshape(count), terms)
+            share(combine(terms, step.reduce, tile.new_empty(own)), room)
+            return room.resize_(step.out_shape)
 
         return run

@@ -23,7 +23,7 @@ def backend_op(kind: str, dtype: torch.dtype, backend: str) -> dist.ReduceOp.Red
     return _OPS.get(kind)
 
 
-def combine(terms: torch.Tensor, kind: str, out: torch.Tensor) -> None:
+def combine(terms: torch.Tensor, kind: str, out: torch.Tensor) -> torch.Tensor:
     """Reduce the first dimension of `terms`, which may be overwritten, into `out`."""
     dtype = terms.dtype
     if dtype == torch.uint64:
@@ -42,9 +42,8 @@ def combine(terms: torch.Tensor, kind: str, out: torch.Tensor) -> None:
     else:
         reduce = {"avg": "mean", "max": "amax", "min": "amin"}.get(kind, kind)
         getattr(torch, reduce)(terms, 0, out=out)
+    return out
 
 
 def _combine_as(dtype: torch.dtype, terms: torch.Tensor, kind: str, out: torch.Tensor) -> None:
-    wide = torch.empty_like(out, dtype=dtype)
-    combine(terms.to(dtype), kind, wide)
-    out.copy_(wide)
+    out.copy_(combine(terms.to(dtype), kind, torch.empty_like(out, dtype=dtype)))
