@@ -54,9 +54,9 @@ mp_status engine_init(engine *core, const config *settings, mp_error *err)
         return mp_fail(err, MP_ENOMEM, "out of memory");
     const pool_options pools[QUEUE_COUNT] = {
         {"meshplan-work", "--queue-length", (int)settings->threads, (int)settings->queue_length,
-         false},
+         service.work_bytes, false},
         {"meshplan-bulk", "--bulk-queue-length", (int)settings->bulk_threads,
-         (int)settings->bulk_queue_length, true},
+         (int)settings->bulk_queue_length, service.work_bytes, true},
     };
     for (int queue = 0; queue < QUEUE_COUNT; queue++)
         MP_TRY(pool_new(core->service, pools[queue], &core->pools[queue], err));

@@ -45,6 +45,7 @@ struct job {
     mp_call *call;
     TAILQ_ENTRY(job) in_line;
     uint64_t turn;
+    size_t parked_bytes; /* what its call was charged for waiting as a follower */
 
     size_t request_bytes;
     uint8_t request[];

@@ -11,6 +11,8 @@
 typedef struct worker {
     pool *pool;
     pthread_t thread;
+    bool busy;
+    uint64_t client; /* whom it is busy for */
     job *leader;
     mp_key key; /* what it is planning; no bytes between long phases */
     job_list followers;
@@ -25,26 +27,28 @@ struct pool {
     sem_t wake;
     job_list queue; /* by turn */
     uint64_t turn;  /* of the job last taken */
+    budget parked;
     pool_stats stats;
     atomic_bool stopping;
     int started;
     worker workers[];
 };
 
-static void finish(job *done)
+static void finish(pool *workers, job *done)
 {
+    budget_give_back(&workers->parked, done->parked_bytes);
     mp_call_free(done->call);
     done->finished(done);
 }
 
-static void finish_unwanted(job *dropped)
+static void finish_unwanted(pool *workers, job *dropped)
 {
     if (atomic_load(&dropped->cancelled))
         mp_error_set(&dropped->outcome.error, MP_ECANCELLED, "the request was cancelled");
     else
         mp_error_set(&dropped->outcome.error, MP_EDEADLINE,
                      "the deadline passed before the answer was ready");
-    finish(dropped);
+    finish(workers, dropped);
 }
 
 static job *take_first(job_list *list)
@@ -76,12 +80,21 @@ static void enqueue(pool *workers, job *pending)
 
 static bool same_plan(mp_key a, mp_key b)
 {
-    return a.bytes.size && a.kind == b.kind && a.bytes.size == b.bytes.size &&
-           !memcmp(a.bytes.data, b.bytes.data, a.bytes.size);
+    return a.bytes.size && mp_key_equal(a, b);
+}
+
+/* An unpacked model is many times its request, and each rank of a job sends one. */
+static bool may_park(pool *workers, job *pending)
+{
+    budget_give_back(&workers->parked, pending->parked_bytes);
+    size_t bytes = mp_call_bytes(pending->call);
+    bool room = budget_take(&workers->parked, bytes, 0, NULL) == MP_OK;
+    pending->parked_bytes = room ? bytes : 0;
+    return room;
 }
 
 /* Makes this thread the one that plans what the job needs, or else leaves the job with the thread
- * that already is. */
+ * that already is. A job that there is no room to leave is planned again. */
 static bool lead_or_follow(worker *self, job *pending)
 {
     pool *workers = self->pool;
@@ -90,7 +103,8 @@ static bool lead_or_follow(worker *self, job *pending)
     worker *other = workers->workers, *end = other + workers->options.threads;
     while (other < end && !same_plan(key, other->key))
         other++;
-    if (other < end) {
+    bool follows = other < end && may_park(workers, pending);
+    if (follows) {
         TAILQ_INSERT_TAIL(&other->followers, pending, in_line);
         workers->stats.queued++;
         workers->stats.coalesced++;
@@ -99,7 +113,7 @@ static bool lead_or_follow(worker *self, job *pending)
         self->key = key;
     }
     pthread_mutex_unlock(&workers->lock);
-    return other == end;
+    return !follows;
 }
 
 static bool anyone_waits(void *context, int64_t done, int64_t total)
@@ -146,13 +160,13 @@ static bool begin(mp_service *service, job *pending)
 static void run(worker *self, job *pending)
 {
     if (!pending->call && job_is_wanted(pending) && begin(self->pool->service, pending)) {
-        finish(pending);
+        finish(self->pool, pending);
         return;
     }
     while (job_is_wanted(pending)) {
         if (mp_call_advance(pending->call)) {
             outcome_take(&pending->outcome, pending->call);
-            finish(pending);
+            finish(self->pool, pending);
             return;
         }
         if (!lead_or_follow(self, pending))
@@ -160,14 +174,34 @@ static void run(worker *self, job *pending)
         mp_call_work(pending->call, &(mp_progress){anyone_waits, self});
         release_followers(self);
     }
-    finish_unwanted(pending);
+    finish_unwanted(self->pool, pending);
 }
 
-static job *take_turn(pool *workers)
+/* One thread is kept from each client, so that its long work cannot hold up all others' short. */
+static bool has_its_share(const pool *workers, uint64_t client)
 {
+    int held = 0, threads = workers->options.threads;
+    for (int i = 0; i < threads; i++)
+        held += workers->workers[i].busy && workers->workers[i].client == client;
+    return held && held == threads - 1;
+}
+
+/* Ends the thread's last job, and gives its next or NULL. A job that is passed over is taken when
+ * another of its client's ends. */
+static job *take_turn(worker *self)
+{
+    pool *workers = self->pool;
+    job *next;
     pthread_mutex_lock(&workers->lock);
-    job *next = take_first(&workers->queue);
+    workers->stats.running -= self->busy;
+    self->busy = false;
+    TAILQ_FOREACH (next, &workers->queue, in_line)
+        if (!has_its_share(workers, next->client))
+            break;
     if (next) {
+        TAILQ_REMOVE(&workers->queue, next, in_line);
+        self->busy = true;
+        self->client = next->client;
         workers->turn = next->turn;
         workers->stats.queued--;
         workers->stats.running++;
@@ -195,13 +229,8 @@ static void *work(void *context)
         lower_priority();
     while (!workers->stopping) {
         sem_wait(&workers->wake);
-        job *next = take_turn(workers);
-        if (!next)
-            continue;
-        run(self, next);
-        pthread_mutex_lock(&workers->lock);
-        workers->stats.running--;
-        pthread_mutex_unlock(&workers->lock);
+        for (job *next; (next = take_turn(self));)
+            run(self, next);
     }
     return NULL;
 }
@@ -212,6 +241,7 @@ mp_status pool_new(mp_service *service, pool_options options, pool **out, mp_err
     if (!workers)
         return mp_fail(err, MP_ENOMEM, "out of memory");
     *workers = (pool){.service = service, .options = options, .lock = PTHREAD_MUTEX_INITIALIZER};
+    workers->parked.limit_bytes = options.parked_bytes;
     sem_init(&workers->wake, false, 0);
     TAILQ_INIT(&workers->queue);
     for (; workers->started < options.threads; workers->started++) {
@@ -259,7 +289,7 @@ void pool_submit(pool *workers, job *pending)
     mp_error_set(&pending->outcome.error, MP_ELIMIT,
                  "the daemon is overloaded: %d requests are waiting (%s); try again later",
                  workers->options.queue_length, workers->options.length_flag);
-    finish(pending);
+    finish(workers, pending);
 }
 
 static void move_unwanted(pool *workers, job_list *from, job_list *to)
@@ -283,7 +313,7 @@ void pool_sweep(pool *workers)
         move_unwanted(workers, &workers->workers[i].followers, &unwanted);
     pthread_mutex_unlock(&workers->lock);
     for (job *dropped; (dropped = take_first(&unwanted));)
-        finish_unwanted(dropped);
+        finish_unwanted(workers, dropped);
 }
 
 pool_stats pool_read_stats(pool *workers)

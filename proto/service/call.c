@@ -227,6 +227,11 @@ mp_key mp_call_key(const mp_call *call)
     return call->key;
 }
 
+size_t mp_call_bytes(const mp_call *call)
+{
+    return mp_arena_bytes(call->job.arena);
+}
+
 void mp_call_work(mp_call *call, const mp_progress *progress)
 {
     /* Another call may have made the plan while this one waited for a thread. */

@@ -34,6 +34,9 @@ bool mp_call_advance(mp_call *call);
  * this call's alone. The bytes stay as they are until the next mp_call_advance. */
 mp_key mp_call_key(const mp_call *call);
 
+/* The memory that it holds for its request. */
+size_t mp_call_bytes(const mp_call *call);
+
 /* Runs the long phase. `progress` may be NULL; it is the way to cancel. */
 void mp_call_work(mp_call *call, const mp_progress *progress);
 

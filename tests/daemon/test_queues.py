@@ -101,6 +101,33 @@ def test_a_greedy_client_waits_and_others_take_turns_with_it(start_held, rig, co
     assert [greedy.receive().code for _ in range(100)] == [OK] * 100
 
 
+def test_no_client_gets_every_thread(start_held, rig, connect):
+    daemon = start_held("--threads", 3)
+    greedy, modest = connect(daemon), connect(daemon)
+    greedy.send(b"".join(frame(transfer(4 * i)) for i in range(1, 9)))
+    rig.wait_for_held(2)
+    wait_for_metric(daemon, "queued_requests", 6)
+    modest.send(frame(transfer(1000)))
+    rig.wait_for_held(3)
+    assert metric(daemon, "queued_requests") == 6
+    rig.hold_workers = False
+    assert [each.receive().code for each in [modest] + [greedy] * 8] == [OK] * 9
+
+
+def test_requests_that_wait_for_a_plan_share_one_limit_on_memory(start_held, rig, connect):
+    daemon = start_held("--threads", 2, "--work-bytes", "2MiB")
+    connections = [connect(daemon) for _ in range(64)]
+    for i, connection in enumerate(connections):
+        request = transfer(tensors=80, rank=i % 8)  # short enough to be unpacked on the spot
+        connection.send(frame(request))
+    rig.wait_for_held(2)  # the second found no room to wait
+    assert 0 < metric(daemon, "coalesced_requests_total") < 32
+    rig.hold_workers = False
+    replies = [pb.TransferResponse.FromString(each.receive().body) for each in connections]
+    assert [reply.rank for reply in replies] == [i % 8 for i in range(64)]
+    assert len({reply.fingerprint for reply in replies}) == 1
+
+
 @pytest.mark.parametrize("make", [transfer, estimate])
 def test_deadlines_end_running_and_waiting_work(start_held, rig, connect, make):
     daemon = start_held("--threads", 1)
