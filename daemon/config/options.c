@@ -47,7 +47,7 @@ const option options[] = {
     {.name = "cluster-password-file", TEXT(cluster_password_file, "FILE"),
      .help = "The file that holds its password. Without one, " PASSWORD_VARIABLE " is read."},
     {.name = "cluster-threshold", DURATION(cluster_threshold_us), .fallback = "1ms", .min = "0",
-     .help = "Share plans that are expected to take at least this long; 0 shares all."},
+     .help = "Share plans that are expected to be this much quicker to fetch; 0 shares all."},
     {.name = "cluster-ttl", DURATION(cluster_ttl_us), .fallback = "24h", .min = "1ms",
      .help = "How long a shared plan is kept."},
     {.name = "cluster-timeout", DURATION(cluster_timeout_us), .fallback = "250ms", .min = "1ms",

@@ -177,13 +177,13 @@ static void run(worker *self, job *pending)
     finish_unwanted(self->pool, pending);
 }
 
-/* One thread is kept from each client, so that its long work cannot hold up all others' short. */
+/* Workers do not wait long, so one of their threads is kept from each client. */
 static bool has_its_share(const pool *workers, uint64_t client)
 {
     int held = 0, threads = workers->options.threads;
     for (int i = 0; i < threads; i++)
         held += workers->workers[i].busy && workers->workers[i].client == client;
-    return held && held == threads - 1;
+    return !workers->options.background && held && held == threads - 1;
 }
 
 /* Ends the thread's last job, and gives its next or NULL. A job that is passed over is taken when

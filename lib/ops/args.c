@@ -66,6 +66,8 @@ static mp_status copy_arg(mp_rule *rule, const char *name, const mp_arg *given)
     bool copied = true;
     switch (given->kind) {
     case MP_ARG_BOOL:
+        arg.integer = given->integer != 0;
+        break;
     case MP_ARG_INT:
         arg.integer = given->integer;
         break;

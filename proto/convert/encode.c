@@ -42,6 +42,8 @@ static void store_integer(const ProtobufCFieldDescriptor *wire, void *to, int64_
 {
     if (mp_wire_item_bytes(wire) == sizeof(int64_t))
         *(int64_t *)to = value;
+    else if (wire->type == PROTOBUF_C_TYPE_BOOL)
+        *(protobuf_c_boolean *)to = value != 0;
     else
         *(int32_t *)to = (int32_t)value;
 }
@@ -79,8 +81,14 @@ static bool encode_item(const mp_encoder *encoder, const mp_field *field,
     case MP_ITEM_RANK:
         store_integer(wire, to, encoder->rank);
         return true;
+    case MP_ITEM_ENUM: {
+        /* Shifting -1 would make it UNSPECIFIED, which is valid. */
+        int64_t value = mp_integer_at(field->item, from);
+        store_integer(wire, to, value < 0 ? value : value + field->enum_shift);
+        return true;
+    }
     default:
-        store_integer(wire, to, mp_integer_at(field->item, from) + field->enum_shift);
+        store_integer(wire, to, mp_integer_at(field->item, from));
         return true;
     }
     mp_pointer_store(to, made);

@@ -25,6 +25,27 @@ START_TEST(every_mode_answers_every_method_alike_and_caches_it)
 }
 END_TEST
 
+START_TEST(values_that_protobuf_cannot_hold_get_the_planners_own_answer)
+{
+    fake_daemon *daemon = fake_daemon_new();
+    fake_daemon_start(daemon);
+    mp_client *client = client_of(daemon, (mp_client_options){0});
+    mp_plan_request plan = simple_plan_request();
+    plan.options.steps = (mp_profile)-1;
+    ck_assert(answers_rightly(client, (mp_question){MP_METHOD_PLAN, &plan, 0}));
+
+    mp_arg keepdim = {.name = "keepdim", .kind = MP_ARG_BOOL};
+    const mp_infer_request sum = {.mesh = plan.mesh,
+                                  .call = {.op = "sum", .args = &keepdim, .arg_count = 1},
+                                  .inputs = &(const mp_operand){plan.shape, 2, "dp,tp", NULL},
+                                  .input_count = 1};
+    for (keepdim.integer = 2; keepdim.integer < INT64_C(1) << 40; keepdim.integer *= 8)
+        ck_assert(answers_rightly(client, (mp_question){MP_METHOD_INFER, &sum, 0}));
+    mp_client_free(client);
+    fake_daemon_free(daemon);
+}
+END_TEST
+
 START_TEST(an_answer_is_shared_and_outlives_its_client)
 {
     mp_client *client;
@@ -228,7 +249,8 @@ START_TEST(bad_options_are_named)
 }
 END_TEST
 
-SUITE("client", every_mode_answers_every_method_alike_and_caches_it,
+SUITE("client", values_that_protobuf_cannot_hold_get_the_planners_own_answer,
+      every_mode_answers_every_method_alike_and_caches_it,
       an_answer_is_shared_and_outlives_its_client,
       batches_survive_any_order_and_any_cutting_of_replies,
       a_batch_may_overfill_the_socket_both_ways, a_long_list_goes_once_to_each_daemon,
