@@ -193,7 +193,7 @@ START_TEST(plans_and_views_have_limits)
     ASSERT_OK(view_for(past, 7));
     ASSERT_REFUSED(view_for(past, 2049), MP_EINVAL, "rank: 2049 is in neither");
     ASSERT_REFUSED(
-        view_for(sample_of("a=1024,b=1024", "1099511627775,1048576", "(a,3,b),None", "None,a"), 0),
+        view_for(sample_of("a=1024,b=1024", "137438953471,1048576", "(a,3,b),None", "None,a"), 0),
         MP_ELIMIT, "use fewer blocks");
 
     /* On huge nodes, collectives serve where they can. */
