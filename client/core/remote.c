@@ -47,7 +47,7 @@ static mp_status encode(mp_arena *arena, mp_query *query, bool spell_out_ids, mp
     const ProtobufCMessage *message;
     MP_TRY(mp_encode(&encoder, handler->request, query->request, &message, &query->error));
     size_t bytes = protobuf_c_message_get_packed_size(message);
-    MP_TRY(mp_method_admit(&handler->info, bytes, &query->error));
+    MP_TRY(mp_method_admit(query->method, bytes, &query->error));
     uint8_t *packed;
     MP_ALLOC(arena, packed, bytes, &query->error);
     protobuf_c_message_pack(message, packed);

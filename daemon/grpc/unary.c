@@ -59,7 +59,7 @@ void unary_serve(rpc *self)
     result.answer = NULL;
     if (!self->received) {
         mp_error_set(&result.error, MP_EINVAL, "request: the call brought no whole message");
-    } else if (desk_admit(self->ticket.method, bytes, &result.error) == MP_OK) {
+    } else if (mp_method_admit(self->ticket.method, bytes, &result.error) == MP_OK) {
         counter_add(&service->tally->received_bytes, (int64_t)bytes);
         if (bytes > SMALL_MESSAGE_BYTES ||
             !desk_answer(service, self->ticket.method, rpc_small_message(self), &result)) {

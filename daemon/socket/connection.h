@@ -74,8 +74,10 @@ void reader_end(connection *self);
 /* Adds a reply, taking the outcome's answer. connection_settle must follow before another
  * connection gets one. */
 void writer_reply(connection *self, const ticket *about, outcome *result);
-/* The same for a small reply, if the shared buffer has room for it. Makes no system call. */
-bool writer_add(lobby *room, uint32_t id, reply out);
+/* Whether the shared buffer has room for any small reply. */
+bool writer_has_room(const lobby *room);
+/* Puts a small reply in that room, without a system call. */
+void writer_add(lobby *room, uint32_t id, reply out);
 void writer_flush(connection *self);
 
 static inline bool connection_is_mid_frame(const connection *self)

@@ -19,13 +19,16 @@ static size_t take_cached(lobby *room, mp_bytes input, uint64_t now_ns)
     const uint8_t *next = input.data, *end = next + input.size;
     mp_frame frame;
     mp_cache_lock(answers);
-    while (end - next >= MP_FRAME_HEADER_BYTES && mp_frame_read(next, &frame, NULL) == MP_OK &&
+    while (writer_has_room(room) && end - next >= MP_FRAME_HEADER_BYTES &&
+           mp_frame_read(next, &frame, NULL) == MP_OK &&
            frame.body_bytes <= (size_t)(end - next - MP_FRAME_HEADER_BYTES)) {
         mp_bytes request = {next + MP_FRAME_HEADER_BYTES, frame.body_bytes};
-        const void *answer = mp_cache_peek(answers, mp_answer_key(frame.code, request));
-        reply out = {.body = {answer, answer ? mp_value_bytes(answer) : 0}};
-        if (!answer || !writer_add(room, frame.id, out))
+        const void *answer =
+            mp_cache_peek(answers, mp_answer_key(frame.code, request), SMALL_MESSAGE_BYTES);
+        if (!answer)
             break;
+        reply out = {.body = {answer, mp_value_bytes(answer)}};
+        writer_add(room, frame.id, out);
         counter_add(&service->tally->received_bytes, frame.body_bytes);
         desk_count(service, &(ticket){.method = frame.code, .arrived_ns = now_ns}, out);
         next = request.data + request.size;
@@ -71,7 +74,7 @@ static size_t take_frame(connection *self, mp_bytes rest, uint64_t now_ns)
     about.id = frame.id;
     about.deadline_ns = frame.timeout_ms ? now_ns + frame.timeout_ms * UINT64_C(1000000) : 0;
 
-    mp_status status = desk_admit(frame.code, frame.body_bytes, &refusal.error);
+    mp_status status = mp_method_admit(frame.code, frame.body_bytes, &refusal.error);
     if (status == MP_OK)
         counter_add(&service->tally->received_bytes, frame.body_bytes);
     if (status == MP_OK && frame.body_bytes <= rest.size) {

@@ -75,16 +75,17 @@ static void write_header(uint32_t id, reply out, uint8_t *header)
     mp_frame_write((mp_frame){(uint32_t)out.body.size, id, 0, (uint8_t)out.code}, header);
 }
 
-bool writer_add(lobby *room, uint32_t id, reply out)
+bool writer_has_room(const lobby *room)
 {
-    size_t end = room->output_bytes + MP_FRAME_HEADER_BYTES + out.body.size;
-    if (out.body.size > SMALL_MESSAGE_BYTES || end > sizeof room->output)
-        return false;
+    return room->output_bytes + MP_FRAME_HEADER_BYTES + SMALL_MESSAGE_BYTES <= sizeof room->output;
+}
+
+void writer_add(lobby *room, uint32_t id, reply out)
+{
     uint8_t *header = room->output + room->output_bytes;
     write_header(id, out, header);
     memcpy(header + MP_FRAME_HEADER_BYTES, out.body.data, out.body.size);
-    room->output_bytes = end;
-    return true;
+    room->output_bytes += MP_FRAME_HEADER_BYTES + out.body.size;
 }
 
 void writer_reply(connection *self, const ticket *about, outcome *result)
@@ -97,8 +98,9 @@ void writer_reply(connection *self, const ticket *about, outcome *result)
         writer_flush(self);
         send_later(self, (mp_bytes){header, sizeof header}, result->answer);
     } else {
-        while (!writer_add(room, about->id, out))
+        if (!writer_has_room(room))
             writer_flush(self);
+        writer_add(room, about->id, out);
         mp_value_release(result->answer);
     }
     result->answer = NULL;

@@ -15,15 +15,6 @@ void desk_close(desk *self)
     desk_abandon(self);
 }
 
-mp_status desk_admit(unsigned method, size_t request_bytes, mp_error *err)
-{
-    const mp_method_info *info = mp_method_describe(method);
-    if (!info)
-        return mp_fail(err, MP_EUNIMPLEMENTED, "method: no method %u; expected 0..%d", method,
-                       MP_METHOD_COUNT - 1);
-    return mp_method_admit(info, request_bytes, err);
-}
-
 bool desk_answer(desk *self, unsigned method, mp_bytes request, outcome *out)
 {
     mp_service *service = self->engine->service;

@@ -20,10 +20,7 @@ typedef struct desk {
 desk desk_open(engine *core, door_kind door);
 void desk_close(desk *self);
 
-/* Refuses an unknown method or an oversized request, before its bytes are read. */
-mp_status desk_admit(unsigned method, size_t request_bytes, mp_error *err);
-
-/* For an admitted request. False if it is long: desk_submit or desk_abandon comes next. */
+/* After mp_method_admit. False if the request is long: desk_submit or desk_abandon comes next. */
 bool desk_answer(desk *self, unsigned method, mp_bytes request, outcome *out);
 void desk_submit(desk *self, job *pending);
 void desk_abandon(desk *self);

@@ -106,8 +106,7 @@ mp_status mp_propagate(mp_arena *arena, const mp_propagate_request *request,
 
     mp_propagation answer = {.calls = calls, .call_count = request->call_count};
     for (size_t i = 0; i < request->call_count; i++) {
-        if (progress &&
-            !progress->report(progress->context, (int64_t)i, (int64_t)answer.call_count))
+        if (!mp_progress_report(progress, (int64_t)i, (int64_t)answer.call_count))
             return mp_fail(err, MP_ECANCELLED, "calls: cancelled after %zu", i);
         mp_status status = run_call(&context, &names, &request->calls[i], &calls[i]);
         if (status != MP_OK)

@@ -45,8 +45,7 @@ mp_status mp_estimates_build(mp_arena *arena, const mp_estimate_request *request
     MP_TRY(mp_problem_begin(&request->common, &problem, err));
     MP_ALLOC(arena, costs, count, err);
     for (size_t i = 0; i < count; i++) {
-        if (progress && i % PAIRS_PER_REPORT == 0 &&
-            !progress->report(progress->context, (int64_t)i, (int64_t)count))
+        if (i % PAIRS_PER_REPORT == 0 && !mp_progress_report(progress, (int64_t)i, (int64_t)count))
             return mp_fail(err, MP_ECANCELLED, "cancelled after %zu of %zu estimates", i, count);
         size_t from = request->matrix ? i / request->to_count : i;
         MP_TRY(estimate_pair(arena, request, from, request->matrix ? i % request->to_count : i,

@@ -12,10 +12,8 @@ enum {
 /* Progress is in kinds of tensor, and then stages. */
 static mp_status report(mp_builder *b)
 {
-    const mp_progress *progress = b->progress;
     b->next_report = b->steps + STEPS_PER_REPORT;
-    if (progress && progress->report &&
-        !progress->report(progress->context, b->done, b->problem->kinds.count + STAGE_COUNT))
+    if (!mp_progress_report(b->progress, b->done, b->problem->kinds.count + STAGE_COUNT))
         return mp_fail(b->err, MP_ECANCELLED, "planning the transfer was cancelled");
     return MP_OK;
 }

@@ -13,10 +13,9 @@ typedef struct relayed_progress {
 static bool relay_progress(void *context, int64_t done, int64_t total)
 {
     const relayed_progress *p = context;
-    return !p->outer || !p->outer->report ||
-           p->outer->report(p->outer->context,
-                            p->candidate * PARTS_PER_CANDIDATE + done * PARTS_PER_CANDIDATE / total,
-                            p->count * PARTS_PER_CANDIDATE);
+    return mp_progress_report(
+        p->outer, p->candidate * PARTS_PER_CANDIDATE + done * PARTS_PER_CANDIDATE / total,
+        p->count * PARTS_PER_CANDIDATE);
 }
 
 static mp_status merge_meshes(mp_arena *arena, const mp_transfer_request *model,

@@ -184,10 +184,10 @@ const void *mp_cache_get(mp_cache *cache, mp_key key)
     return item ? item->data : NULL;
 }
 
-const void *mp_cache_peek(mp_cache *cache, mp_key key)
+const void *mp_cache_peek(mp_cache *cache, mp_key key, size_t most_bytes)
 {
     entry *item = find(cache, hash_of(cache, key));
-    if (!item || !mp_key_equal(key_of(item), key))
+    if (!item || item->value_bytes > most_bytes || !mp_key_equal(key_of(item), key))
         return NULL;
     item->used = true;
     cache->stats.hits++;

@@ -49,7 +49,8 @@ mp_cache_stats mp_cache_read_stats(mp_cache *cache);
 /* Held for a run of peeks; and across fork, so that the child inherits no half-made change. */
 void mp_cache_lock(mp_cache *cache);
 void mp_cache_unlock(mp_cache *cache);
-/* With the lock held: the value under `key`, lent for as long, or NULL. A miss is not counted. */
-const void *mp_cache_peek(mp_cache *cache, mp_key key);
+/* With the lock held: the value under `key`, lent for as long. NULL, and nothing is counted, if
+ * there is none or it has more than `most_bytes`. */
+const void *mp_cache_peek(mp_cache *cache, mp_key key, size_t most_bytes);
 
 #endif

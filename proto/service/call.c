@@ -89,22 +89,17 @@ static void settle(mp_call *call, mp_status status)
         call->phase = PHASE_DONE;
 }
 
-static mp_status choose_handler(mp_call *call, unsigned method, mp_error *err)
+static mp_status admit(mp_call *call, unsigned method, size_t request_bytes, mp_error *err)
 {
     call->handler = mp_handler_find(method);
-    if (!call->handler)
-        return mp_fail(err, MP_EUNIMPLEMENTED, "method: none has the number %u; expected 0..%d",
-                       method, MP_METHOD_COUNT - 1);
     call->method = method;
-    return MP_OK;
+    return mp_method_admit(method, request_bytes, err);
 }
 
 void mp_call_begin(mp_call *call, unsigned method, mp_bytes request)
 {
     call->request = request;
-    settle(call, choose_handler(call, method, &call->error));
-    if (call->handler)
-        settle(call, mp_method_admit(&call->handler->info, request.size, &call->error));
+    settle(call, admit(call, method, request.size, &call->error));
 }
 
 void mp_call_move_request(mp_call *call, const uint8_t *data)
@@ -279,7 +274,7 @@ mp_status mp_call_finish(mp_call *call, const void **answer, mp_error *err)
 static mp_status answer_question(mp_call *call, mp_question question, mp_key key, void **answer,
                                  mp_error *err)
 {
-    MP_TRY(choose_handler(call, question.method, err));
+    MP_TRY(admit(call, question.method, 0, err));
     call->job.request = question.request;
     call->job.rank = question.rank;
     MP_TRY(prepare(call, err));

@@ -40,11 +40,15 @@ const char *mp_method_name(mp_method method)
     return handlers[method]->info.name;
 }
 
-mp_status mp_method_admit(const mp_method_info *method, size_t request_bytes, mp_error *err)
+mp_status mp_method_admit(unsigned method, size_t request_bytes, mp_error *err)
 {
-    if (request_bytes > method->max_request_bytes)
+    const mp_method_info *info = mp_method_describe(method);
+    if (!info)
+        return mp_fail(err, MP_EUNIMPLEMENTED, "method: none has the number %u; expected 0..%d",
+                       method, MP_METHOD_COUNT - 1);
+    if (request_bytes > info->max_request_bytes)
         return mp_fail(err, MP_ELIMIT, "%s: a request of %zu bytes is above the limit of %zu",
-                       method->name, request_bytes, method->max_request_bytes);
+                       info->name, request_bytes, info->max_request_bytes);
     return MP_OK;
 }
 

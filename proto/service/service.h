@@ -18,8 +18,8 @@ typedef struct mp_method_info {
 /* NULL for a number that no method has. */
 const mp_method_info *mp_method_describe(unsigned method);
 
-/* Fails with MP_ELIMIT for a request above the method's limit. */
-mp_status mp_method_admit(const mp_method_info *method, size_t request_bytes, mp_error *err);
+/* Refuses an unknown method or an oversized request, before its bytes are read. */
+mp_status mp_method_admit(unsigned method, size_t request_bytes, mp_error *err);
 
 /* Plans shared between daemons. Both functions may block, and run on several threads at once. */
 typedef struct mp_store {

@@ -46,6 +46,23 @@ START_TEST(values_that_protobuf_cannot_hold_get_the_planners_own_answer)
 }
 END_TEST
 
+START_TEST(every_method_takes_a_progress_without_a_function)
+{
+    mp_client *client;
+    ck_assert_int_eq(
+        mp_client_new(&(mp_client_options){.mode = MP_CLIENT_IN_PROCESS}, &client, NULL), MP_OK);
+    for (const mp_question *question = sample_questions(); question->request; question++) {
+        mp_query query = {.method = question->method,
+                          .rank = question->rank,
+                          .request = question->request,
+                          .progress = &(mp_progress){0}};
+        ck_assert_int_eq(mp_client_batch(client, &query, 1), MP_OK);
+        ck_assert(was_answered_rightly(&query));
+    }
+    mp_client_free(client);
+}
+END_TEST
+
 START_TEST(an_answer_is_shared_and_outlives_its_client)
 {
     mp_client *client;
@@ -249,7 +266,8 @@ START_TEST(bad_options_are_named)
 }
 END_TEST
 
-SUITE("client", values_that_protobuf_cannot_hold_get_the_planners_own_answer,
+SUITE("client", every_method_takes_a_progress_without_a_function,
+      values_that_protobuf_cannot_hold_get_the_planners_own_answer,
       every_mode_answers_every_method_alike_and_caches_it,
       an_answer_is_shared_and_outlives_its_client,
       batches_survive_any_order_and_any_cutting_of_replies,

@@ -30,6 +30,22 @@ def test_a_long_pipeline_gets_each_reply_under_its_id(daemon, connect):
     assert replies == [(i, OK, alone[i % 200]) for i in range(len(requests))]
 
 
+def test_a_run_of_cached_answers_is_whole_and_counted(start_daemon, connect):
+    daemon = start_daemon()
+    connection = connect(daemon)
+    # The replies overflow the daemon's buffer many times, and one is too large to go through it.
+    requests = [plan(), kit.all_groups(1 << 13), plan(16), kit.all_groups(1 << 16)]
+    alone = [connection.ask(request).body for request in requests]
+    order = [0, 1, 2] * 20 + [3] + [1, 0] * 20
+    connection.send(b"".join(frame(requests[k], id=i) for i, k in enumerate(order)))
+    assert [connection.receive() for _ in order] == [(i, OK, alone[k]) for i, k in enumerate(order)]
+    order += range(len(requests))
+    assert kit.metric(daemon, "cache_hits_total", tier="answers") == len(order) - len(requests)
+    assert kit.metric(daemon, "request_duration_seconds_count") == len(order)
+    assert kit.metric(daemon, "sent_bytes_total") == sum(len(alone[k]) for k in order)
+    assert kit.metric(daemon, "received_bytes_total") == sum(requests[k].ByteSize() for k in order)
+
+
 def test_frames_may_be_cut_anywhere(daemon, connect):
     connection, other = connect(daemon), connect(daemon)
     stream = frame(plan(), id=1) + frame(pb.StatsRequest(), id=2) + frame(kit.transfer(), id=3)

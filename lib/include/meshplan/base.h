@@ -39,4 +39,10 @@ typedef struct mp_progress {
     void *context;
 } mp_progress;
 
+/* Reports, and returns whether to go on. `progress` may be NULL, and so may its function. */
+static inline bool mp_progress_report(const mp_progress *progress, int64_t done, int64_t total)
+{
+    return !progress || !progress->report || progress->report(progress->context, done, total);
+}
+
 #endif

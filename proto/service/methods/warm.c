@@ -24,11 +24,9 @@ static mp_status warm_one(const mp_job *whole, const mp_handler *handler, const 
 static mp_status warm(const mp_job *job, void *answer, mp_error *err)
 {
     const mp_warm_request *request = job->request;
-    const mp_progress *progress = job->progress;
     size_t total = request->plan_count + request->transfer_count;
     for (size_t done = 0; done < total; done++) {
-        if (progress && progress->report &&
-            !progress->report(progress->context, (int64_t)done, (int64_t)total))
+        if (!mp_progress_report(job->progress, (int64_t)done, (int64_t)total))
             return mp_fail(err, MP_ECANCELLED, "cancelled after %zu of %zu plans", done, total);
         bool is_plan = done < request->plan_count;
         size_t i = is_plan ? done : done - request->plan_count;
