@@ -7,18 +7,19 @@
 
 enum {
     MOST_GRAIN_BYTES = 1 << 20,
-    GRAINS_IN_FLOOR = 1024, /* so that uncut parts hardly upset the balance */
-    GRAINS_PER_LANE = 8,    /* in the cap, so that they hardly eat into it */
-    SPARE_LANES = 128,      /* for the cuts between senders and between routes */
-    DRAIN_SHARE = 10,       /* more slices are not worth it once draining adds a tenth */
+    GRAINS_IN_FLOOR = 1024,    /* so that uncut parts hardly upset the balance */
+    GRAINS_PER_LANE = 8,       /* in the cap, so that they hardly eat into it */
+    SPARE_LANES = 128,         /* for the cuts between senders and between routes */
+    WEIGHED_SPARE_LANES = 512, /* the same for weighed routes, which are more */
+    DRAIN_SHARE = 10,          /* more slices are not worth it once draining adds a tenth */
 };
 
 mp_status mp_choose_grain(mp_builder *b)
 {
     mp_tables *t = &b->tables;
     int64_t cap = b->problem->round_bytes;
-    int64_t grain =
-        mp_min(MOST_GRAIN_BYTES, cap / GRAINS_PER_LANE / (b->most_deliveries + SPARE_LANES));
+    int64_t lanes = b->most_deliveries + (b->sent ? WEIGHED_SPARE_LANES : SPARE_LANES);
+    int64_t grain = mp_min(MOST_GRAIN_BYTES, cap / GRAINS_PER_LANE / lanes);
     if (b->floor_bytes)
         grain = mp_min(grain, b->floor_bytes / GRAINS_IN_FLOOR);
     t->pacing = (mp_pacing){.grain_bytes = mp_max(1, grain), .slices = 1, .turns = 1};

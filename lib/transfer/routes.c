@@ -13,8 +13,8 @@
 #include <stdlib.h>
 
 enum { MOST_STRIPES = 64, MOST_TREES = 16, STEPS_PER_STOP = 4 };
-/* Weighed routes carry this part of the floor, or more where there would be too many stops. */
-enum { ROUTES_IN_FLOOR = 64, MOST_WEIGHED_STOPS = 1 << 19 };
+/* Weighed routes carry this part of the floor, or more where they would be too many. */
+enum { ROUTES_IN_FLOOR = 64, MOST_ROUTES_INTO_SITE = 1024, MOST_WEIGHED_STOPS = 1 << 19 };
 
 typedef struct router {
     mp_builder *b;
@@ -62,12 +62,18 @@ static mp_status lay_route(const router *r, const mp_audience *audience)
     return mp_builder_spend(b, STEPS_PER_STOP * (int64_t)count);
 }
 
+static int32_t count_even_routes(const mp_builder *b, const mp_audience *audience)
+{
+    int32_t all = count_trees(b, audience->sites.count) * count_stripes(b, audience->sites);
+    return (int32_t)mp_min(all, mp_ceil_div(audience->bytes, b->tables.pacing.grain_bytes));
+}
+
 static mp_status lay_even_routes(router *r, const mp_audience *audience)
 {
     mp_builder *b = r->b;
     int32_t stripes = count_stripes(b, audience->sites), nodes = audience->sites.count;
     int32_t trees = count_trees(b, nodes), all = trees * stripes;
-    int32_t used = (int32_t)mp_min(all, mp_ceil_div(audience->bytes, b->tables.pacing.grain_bytes));
+    int32_t used = count_even_routes(b, audience);
     /* A stream too short for all its routes takes a few, and the next one takes others. */
     int32_t first = used < all ? r->rotation : 0;
     r->rotation += used < all ? used : 0;
@@ -121,6 +127,10 @@ static mp_status lay_weighed_routes(const router *r, const mp_audience *audience
     const mp_builder *b = r->b;
     int64_t parts =
         mp_min(ROUTES_IN_FLOOR, mp_ceil_div(MOST_WEIGHED_STOPS, b->tables.workers.count));
+    for (int32_t i = 0; i < audience->sites.count; i++) {
+        int32_t takers = b->tables.sets.at[audience->sites.at[i]].count;
+        parts = mp_min(parts, mp_ceil_div(MOST_ROUTES_INTO_SITE, takers));
+    }
     int64_t part = mp_max(b->floor_bytes / parts, b->tables.pacing.grain_bytes);
     int64_t count = mp_ceil_div(audience->bytes, part);
     expect_even_shares(r, audience, -audience->bytes);
@@ -142,8 +152,17 @@ mp_status mp_lay_routes(mp_builder *b)
         delivery->offset_bytes = audiences[delivery->audience].bytes;
         audiences[delivery->audience].bytes += delivery->bytes;
     }
-    for (int32_t k = 0; k < b->audiences.count && b->sent; k++)
-        expect_even_shares(&r, &audiences[k], audiences[k].bytes);
+    int64_t stops = 0;
+    for (int32_t k = 0; k < b->audiences.count; k++) {
+        if (b->sent)
+            expect_even_shares(&r, &audiences[k], audiences[k].bytes);
+        else
+            stops += (int64_t)count_even_routes(b, &audiences[k]) * audiences[k].sites.count;
+    }
+    /* Where all nodes send to all, the stops are most of the plan. */
+    if (stops * STEPS_PER_STOP > b->step_limit)
+        return mp_builder_spend(b, stops * STEPS_PER_STOP);
+    MP_RESERVE(b->arena, b->tables.stops, stops, b->err);
     for (int32_t k = 0; k < b->audiences.count; k++) {
         int32_t first = b->tables.routes.count;
         if (b->sent && audiences[k].sites.count > audiences[k].at_home)

@@ -157,7 +157,8 @@ static void draw_tensors(drawing *d)
         if (slot == holder || chance(2))
             tie[slot].from = draw_side(d, aligned, slot == holder);
         if (slot == taker || !chance(4))
-            tie[slot].to = slot && taker == 0 && chance(2) ? tie[0].to : draw_side(d, aligned, false);
+            tie[slot].to =
+                slot && taker == 0 && chance(2) ? tie[0].to : draw_side(d, aligned, false);
     }
     for (int layers = 1 + (int)random_below(4); layers; layers--) {
         for (int slot = 0; slot < width; slot++) {

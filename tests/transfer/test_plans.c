@@ -6,6 +6,8 @@
 static mp_transfer_cost replayed_cost(model *m)
 {
     model_replay(m);
+    size_t bytes = mp_transfer_plan_bytes(m->plan);
+    ck_assert_int_eq(mp_transfer_load(m->arena, m->problem, m->plan, bytes, &m->plan, NULL), MP_OK);
     mp_transfer_cost cost = mp_transfer_plan_cost(m->plan);
     model_free(m);
     return cost;
@@ -110,6 +112,18 @@ START_TEST(a_lone_holder_sends_each_shard_through_its_taker)
     model *m = model_of_pools("all=1", 1, "dp=3,tp=8", 0, 24, 8);
     model_add_tensor(m, "w", NUMBERS(64, 8), "None,None", "tp,None");
     ck_assert_int_eq(replayed_cost(m).busiest_link_bytes, 8 * 8 * 4);
+}
+END_TEST
+
+START_TEST(a_few_trainers_borrow_the_links_of_a_whole_rack)
+{
+    model *m = model_of_pools("dp=4", 4, "dp=288", 0, 288, 72);
+    for (int layer = 0; layer < 64; layer++)
+        model_add_tensor(m, NULL, NUMBERS(28672, 8192), "dp,None", "None,None");
+    ck_assert_int_eq(model_plan(m), MP_OK);
+    mp_transfer_cost cost = mp_transfer_plan_cost(m->plan);
+    ck_assert_int_le(cost.in_turn_bytes, cost.floor_bytes * 125 / 100);
+    model_free(m);
 }
 END_TEST
 
@@ -269,7 +283,8 @@ SUITE("transfer plans", random_models_arrive_whole,
       data_enters_a_node_in_stripes_and_is_shared_there, an_unchanged_layout_moves_nothing,
       replicas_share_the_sending, one_node_reaches_many_nodes_at_the_floor,
       a_lone_holder_borrows_the_links_of_its_node, trainers_among_the_engines_stay_near_the_floor,
-      a_lone_holder_sends_each_shard_through_its_taker, idle_senders_take_shifts,
+      a_lone_holder_sends_each_shard_through_its_taker,
+      a_few_trainers_borrow_the_links_of_a_whole_rack, idle_senders_take_shifts,
       a_rank_sees_many_experts_of_many_senders_in_few_copies,
       a_gather_on_the_same_ranks_meets_the_floor, tied_weights_cross_the_network_once,
       a_padded_vocabulary_leaves_its_padding_behind, caps_of_one_element_and_one_message_hold,
