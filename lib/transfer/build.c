@@ -4,9 +4,9 @@
 
 enum {
     STEPS_PER_REPORT = 1 << 16,
-    STAGE_COUNT = 3,       /* bundles, and each try at the traffic */
+    STAGE_COUNT = 3,       /* bundles, the first try at the traffic, and the others */
     TOLERATED_SHARE = 50,  /* of the floor, by which the busiest link may exceed it */
-    SPARE_STEPS = 1 << 25, /* for the second try, beyond a few times those of the first */
+    SPARE_STEPS = 1 << 25, /* for further tries, beyond a few times those of the first */
 };
 
 /* Progress is in kinds of tensor, and then stages. */
@@ -72,22 +72,30 @@ static mp_status plan_traffic(mp_builder *b, const mp_transfer_plan **out)
 }
 
 /* Equal work for all takers makes the fewest messages, and mostly meets the floor. Where it does
- * not, a second try weighs each worker's load, and replaces `*plan` if it is clearly better. */
-static mp_status rebalance(mp_builder *b, const mp_transfer_plan **plan)
+ * not, further tries weigh each worker's load ever more finely, and are kept if clearly better. */
+static mp_status plan_near_floor(mp_builder *b, const mp_transfer_plan **best)
 {
-    int64_t busiest = mp_transfer_plan_cost(*plan).busiest_link_bytes;
+    static const int32_t routes_in_floor[] = {4, 16, 64};
+    mp_deliveries listed = b->deliveries;
     int64_t tolerated = b->floor_bytes / TOLERATED_SHARE;
-    if (busiest <= b->floor_bytes + tolerated)
-        return MP_OK;
-    b->step_limit = mp_min(b->step_limit, 4 * b->steps + SPARE_STEPS);
-    const mp_transfer_plan *second = NULL;
-    mp_status status = mp_choose_outlets(b);
-    if (status == MP_OK)
-        status = plan_traffic(b, &second);
-    if (status != MP_OK)
-        return b->too_large ? MP_OK : status;
-    if (mp_transfer_plan_cost(second).busiest_link_bytes + tolerated / 2 < busiest)
-        *plan = second;
+    MP_TRY(plan_traffic(b, best));
+    b->done++;
+    b->step_limit = mp_min(b->step_limit, 8 * b->steps + SPARE_STEPS);
+    for (size_t i = 0; i < sizeof routes_in_floor / sizeof *routes_in_floor; i++) {
+        int64_t busiest = mp_transfer_plan_cost(*best).busiest_link_bytes;
+        if (busiest <= b->floor_bytes + tolerated)
+            break;
+        const mp_transfer_plan *tried = NULL;
+        b->deliveries = listed;
+        b->routes_in_floor = routes_in_floor[i];
+        mp_status status = mp_choose_outlets(b);
+        if (status == MP_OK)
+            status = plan_traffic(b, &tried);
+        if (status != MP_OK)
+            return b->too_large ? MP_OK : status;
+        if (mp_transfer_plan_cost(tried).busiest_link_bytes + tolerated / 2 < busiest)
+            *best = tried;
+    }
     return MP_OK;
 }
 
@@ -112,12 +120,8 @@ mp_status mp_transfer_build(mp_arena *arena, const mp_transfer_problem *problem,
     MP_TRY(mp_list_deliveries(&b));
     MP_TRY(mp_find_floor(&b));
     b.done++;
-    mp_deliveries listed = b.deliveries;
     const mp_transfer_plan *plan;
-    MP_TRY(plan_traffic(&b, &plan));
-    b.done++;
-    b.deliveries = listed;
-    MP_TRY(rebalance(&b, &plan));
+    MP_TRY(plan_near_floor(&b, &plan));
     b.done++;
     MP_TRY(report(&b));
     *out = plan;

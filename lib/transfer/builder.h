@@ -47,6 +47,7 @@ typedef struct mp_builder {
     /* What each worker sends to other nodes: its own node's data, and then the routes laid so far.
      * NULL while routes give all takers equal work. */
     int64_t *sent;
+    int32_t routes_in_floor; /* with `sent`: each route carries about this part of the floor */
 } mp_builder;
 
 /* Counts work against the limit, and now and then reports progress. */

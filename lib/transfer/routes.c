@@ -13,8 +13,8 @@
 #include <stdlib.h>
 
 enum { MOST_STRIPES = 64, MOST_TREES = 16, STEPS_PER_STOP = 4 };
-/* Weighed routes carry this part of the floor, or more where they would be too many. */
-enum { ROUTES_IN_FLOOR = 64, MOST_ROUTES_INTO_SITE = 1024, MOST_WEIGHED_STOPS = 1 << 19 };
+/* Weighed routes are coarser than was asked for where they would be more than this. */
+enum { MOST_ROUTES_INTO_SITE = 1024, MOST_WEIGHED_STOPS = 1 << 19 };
 
 typedef struct router {
     mp_builder *b;
@@ -126,7 +126,7 @@ static mp_status lay_weighed_routes(const router *r, const mp_audience *audience
 {
     const mp_builder *b = r->b;
     int64_t parts =
-        mp_min(ROUTES_IN_FLOOR, mp_ceil_div(MOST_WEIGHED_STOPS, b->tables.workers.count));
+        mp_min(b->routes_in_floor, mp_ceil_div(MOST_WEIGHED_STOPS, b->tables.workers.count));
     for (int32_t i = 0; i < audience->sites.count; i++) {
         int32_t takers = b->tables.sets.at[audience->sites.at[i]].count;
         parts = mp_min(parts, mp_ceil_div(MOST_ROUTES_INTO_SITE, takers));
