@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import time
 
 import grpc
 import kit
@@ -29,12 +30,15 @@ def pki(tmp_path_factory):
     for authority in ("ours", "foreign"):
         openssl("req", "-x509", *subject(authority), "-out", f"{authority}.pem")
     for name, authority, days in [
-        *[("server", "ours", 1), ("client", "ours", 1), ("expired", "ours", -1)],
+        *[("server", "ours", 1), ("client", "ours", 1), ("expired", "ours", 0)],
         *[("foreign-server", "foreign", 1), ("foreign-client", "foreign", 1)],
     ]:
         signer = ["-CA", f"{authority}.pem", "-CAkey", f"{authority}.key", "-days", str(days)]
         request = openssl("req", *subject(name))
         openssl("x509", "-req", *signer, "-extfile", "names", "-out", f"{name}.pem", text=request)
+    # Later releases of OpenSSL sign nothing that has ended already; this one ends with its second.
+    expiry = int(time.time()) + 1
+    kit.wait_until(lambda: time.time() > expiry, "a certificate to expire")
     return directory
 
 
