@@ -7,6 +7,13 @@
 #include <inttypes.h>
 #include <string.h>
 
+static void end_line_with_traffic(const mp_view *plan)
+{
+    if (plan)
+        printf(", moves %s", mp_phrase_bytes((double)plan->cost.traffic * plan->item_bytes).text);
+    putchar('\n');
+}
+
 static void print_tensor(const mp_op_tensor *tensor)
 {
     size_t ndim = (size_t)tensor->shape.ndim;
@@ -14,10 +21,7 @@ static void print_tensor(const mp_op_tensor *tensor)
     if (tensor->from)
         printf("%s -> ", tensor->from);
     printf("%s, tile %s", tensor->layout, mp_phrase_shape(tensor->local_shape, ndim).text);
-    if (tensor->plan)
-        printf(", moves %s",
-               mp_phrase_bytes((double)tensor->plan->cost.traffic * tensor->plan->item_bytes).text);
-    putchar('\n');
+    end_line_with_traffic(tensor->plan);
 }
 
 static void print_tensors(const char *role, const mp_op_tensor *tensors, size_t count,
@@ -52,7 +56,7 @@ static void print_if_known(const char *name, int64_t value)
         printf(" %s=%" PRId64, name, value);
 }
 
-static void print_local_call(const mp_inference *call)
+static void print_local_call(const mp_inference *call, const mp_mesh *mesh)
 {
     fputs(call->op, stdout);
     for (size_t i = 0; i < call->arg_count; i++)
@@ -64,7 +68,9 @@ static void print_local_call(const mp_inference *call)
         print_if_known("dim", fixup->dim);
         print_if_known("offset", fixup->offset);
         print_if_known("size", fixup->size);
-        putchar('\n');
+        end_line_with_traffic(fixup->plan);
+        if (fixup->plan && fixup->plan->step_count)
+            mp_draw_steps_text(fixup->plan, mesh, "    ", stdout);
     }
 }
 
@@ -85,7 +91,7 @@ static void describe_inference(const mp_query *query)
     const mp_mesh *mesh = mesh_of(request->mesh, &parsed);
     print_tensors("input", inference->inputs, inference->input_count, mesh);
     fputs("locally:  ", stdout);
-    print_local_call(inference);
+    print_local_call(inference, mesh);
     print_tensors("output", inference->outputs, inference->output_count, mesh);
     if (inference->cost.rounds)
         print_total(&inference->cost);
@@ -122,7 +128,7 @@ static void describe_propagation(const mp_query *query)
         const mp_program_call *asked = &request->calls[i];
         const mp_inference *call = &propagation->calls[i];
         printf("%zu. ", i + 1);
-        print_local_call(call);
+        print_local_call(call, NULL);
         for (size_t j = 0; j < call->input_count && j < asked->input_count; j++)
             if (call->inputs[j].plan)
                 print_named("takes", asked->inputs[j], &call->inputs[j]);

@@ -70,6 +70,8 @@ static mp_status vet_inference(const mp_inference *answer, size_t input_count, m
         MP_TRY(require((fixup.input == -1 || is_index(fixup.input, input_count)) &&
                            (fixup.dim == -1 || is_index(fixup.dim, MP_MAX_DIMS)),
                        "fixups", err));
+        if (fixup.plan)
+            MP_TRY(vet_view(fixup.plan, err));
     }
     MP_TRY(vet_moves(answer->inputs, answer->input_count, err));
     return vet_moves(answer->outputs, answer->output_count, err);

@@ -98,6 +98,16 @@ const mp_json_field mp_json_propagate_fields[] = {
 
 typedef enum plan_detail { COST_ONLY, STEPS, STEPS_AND_BOXES } plan_detail;
 
+static void put_plan(mp_json_writer *w, const mp_view *plan, plan_detail detail)
+{
+    mp_json_open_object(w, "plan");
+    if (detail == COST_ONLY)
+        mp_json_put_view_summary(w, plan);
+    else
+        mp_json_put_view_members(w, plan, detail == STEPS_AND_BOXES);
+    mp_json_close_object(w);
+}
+
 static void put_tensors(mp_json_writer *w, const char *key, const mp_op_tensor *tensors,
                         size_t count, plan_detail detail)
 {
@@ -112,12 +122,7 @@ static void put_tensors(mp_json_writer *w, const char *key, const mp_op_tensor *
         mp_json_put_text(w, "dtype", tensor->dtype);
         if (tensor->plan) {
             mp_json_put_text(w, "from", tensor->from);
-            mp_json_open_object(w, "plan");
-            if (detail == COST_ONLY)
-                mp_json_put_view_summary(w, tensor->plan);
-            else
-                mp_json_put_view_members(w, tensor->plan, detail == STEPS_AND_BOXES);
-            mp_json_close_object(w);
+            put_plan(w, tensor->plan, detail);
         }
         mp_json_close_object(w);
     }
@@ -154,7 +159,7 @@ static void put_if_known(mp_json_writer *w, const char *key, int64_t value)
         mp_json_put_int(w, key, value);
 }
 
-static void put_fixup(mp_json_writer *w, const mp_fixup *fixup)
+static void put_fixup(mp_json_writer *w, const mp_fixup *fixup, plan_detail detail)
 {
     mp_json_open_object(w, NULL);
     mp_json_put_text(w, "kind", fixup->kind);
@@ -163,6 +168,8 @@ static void put_fixup(mp_json_writer *w, const mp_fixup *fixup)
     mp_json_put_text(w, "axes", fixup->axes);
     put_if_known(w, "offset", fixup->offset);
     put_if_known(w, "size", fixup->size);
+    if (fixup->plan)
+        put_plan(w, fixup->plan, detail);
     mp_json_close_object(w);
 }
 
@@ -181,7 +188,7 @@ static void put_call(mp_json_writer *w, const mp_inference *call, plan_detail de
     mp_json_close_object(w);
     mp_json_open_list(w, "fixups");
     for (size_t i = 0; i < call->fixup_count; i++)
-        put_fixup(w, &call->fixups[i]);
+        put_fixup(w, &call->fixups[i], detail);
     mp_json_close_list(w);
     mp_json_put_cost(w, "cost", &call->cost);
 }

@@ -22,7 +22,7 @@ static mp_status keep_layout(const mp_op_context *context, const mp_layout *layo
     return *out ? MP_OK : mp_arena_fail(context->arena, context->err);
 }
 
-static mp_status plan_move(const mp_op_context *context, mp_move move, const mp_view **out)
+static mp_status view_move(const mp_op_context *context, mp_move move, const mp_view **out)
 {
     mp_problem problem;
     const mp_plan *plan;
@@ -44,6 +44,15 @@ static mp_status plan_move(const mp_op_context *context, mp_move move, const mp_
     return MP_OK;
 }
 
+mp_status mp_answer_move(const mp_op_context *context, mp_move move, const mp_view **plan,
+                         mp_inference *answer)
+{
+    MP_TRY(view_move(context, move, plan));
+    mp_sign_digest(&answer->fingerprint, (*plan)->fingerprint);
+    mp_cost_accumulate(&answer->cost, &(*plan)->cost, move.slot->dtype->bytes);
+    return MP_OK;
+}
+
 /* Describes a tensor that the local operator sees in the layout `local`. If it need not move, both
  * ends of `move` are the same pointer. */
 static mp_status describe(const mp_op_context *context, mp_slot *slot, mp_move move,
@@ -62,10 +71,7 @@ static mp_status describe(const mp_op_context *context, mp_slot *slot, mp_move m
     if (move.from == move.to)
         return MP_OK;
     MP_TRY(keep_text(context, move.from, &tensor->from));
-    MP_TRY(plan_move(context, move, &tensor->plan));
-    mp_sign_digest(&answer->fingerprint, tensor->plan->fingerprint);
-    mp_cost_accumulate(&answer->cost, &tensor->plan->cost, slot->dtype->bytes);
-    return MP_OK;
+    return mp_answer_move(context, move, &tensor->plan, answer);
 }
 
 /* A copy with a reduction done becomes the tensor's own, so that it is not done twice. */
@@ -124,7 +130,7 @@ static mp_status describe_output(mp_rule *rule, const mp_choice *choice, int ind
     return keep_layout(context, move.to, &value->copies[0]);
 }
 
-/* Whether the choice that was read gives every output a layout that needs no move. */
+/* Whether the choice that was read needs no move at all. */
 static bool is_final(const mp_rule *rule, const mp_choice *choice)
 {
     for (int i = 0; i < rule->output_count; i++) {
@@ -135,7 +141,7 @@ static bool is_final(const mp_rule *rule, const mp_choice *choice)
              mp_move_needed(&rule->context->mesh, (mp_move){slot, &made, slot->wanted})))
             return false;
     }
-    return true;
+    return !choice->electorate;
 }
 
 static mp_status choose(mp_rule *rule, mp_choice *choice)

@@ -3,6 +3,7 @@
 #define MESHPLAN_OPS_ANSWER_H
 
 #include "ops/choice.h"
+#include "ops/moves.h"
 
 /* Parses the mesh and checks the options, for all ranks and without resolving. */
 mp_status mp_op_context_init(mp_op_context *context, mp_arena *arena, mp_mesh_spec mesh,
@@ -16,6 +17,10 @@ mp_status mp_value_parse(const mp_op_context *context, const mp_operand *operand
 mp_status mp_op_answer(const mp_op_context *context, const mp_op_call *call,
                        mp_value *const *inputs, size_t input_count, mp_value *values,
                        size_t value_count, mp_inference *out);
+
+/* Plans a move, and counts it in the answer's cost and fingerprint. */
+mp_status mp_answer_move(const mp_op_context *context, mp_move move, const mp_view **plan,
+                         mp_inference *answer);
 
 /* fixups.c: lists those that the applied choice needs. */
 mp_status mp_fixups_list(mp_rule *rule, const mp_choice *choice, mp_inference *out);

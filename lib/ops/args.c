@@ -281,6 +281,11 @@ void mp_arg_set_int(mp_rule *rule, const char *name, int64_t value)
     set_arg(rule, (mp_arg){.name = name, .kind = MP_ARG_INT, .integer = value});
 }
 
+void mp_arg_set_text(mp_rule *rule, const char *name, const char *static_text)
+{
+    set_arg(rule, (mp_arg){.name = name, .kind = MP_ARG_TEXT, .text = static_text});
+}
+
 mp_status mp_arg_set_ints(mp_rule *rule, const char *name, const int64_t *values, size_t count)
 {
     const int64_t *copy = mp_arena_copy(rule->context->arena, values, count, sizeof *values);

@@ -35,6 +35,7 @@ mp_status mp_arg_dims(mp_rule *rule, const char *name, int ndim, uint32_t *mask)
 
 /* `name` must be static. */
 void mp_arg_set_int(mp_rule *rule, const char *name, int64_t value);
+void mp_arg_set_text(mp_rule *rule, const char *name, const char *static_text);
 mp_status mp_arg_set_ints(mp_rule *rule, const char *name, const int64_t *values, size_t count);
 void mp_arg_remove(mp_rule *rule, const char *name);
 

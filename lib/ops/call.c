@@ -10,7 +10,7 @@
 /* The type of the result, as the inputs bound so far have it. */
 typedef struct promotion {
     const mp_dtype *dtype;
-    bool scalar;
+    mp_type_weight weight;
 } promotion;
 
 static mp_status fail_input_count(const mp_rule *rule)
@@ -19,31 +19,41 @@ static mp_status fail_input_count(const mp_rule *rule)
                    rule->row->name, rule->row->kind->inputs);
 }
 
+static void promote(promotion *result, const mp_dtype *dtype, mp_type_weight weight)
+{
+    const mp_dtype *wider = mp_dtype_promote(result->dtype, result->weight, dtype, weight);
+    if (wider != result->dtype || (wider == dtype && weight > result->weight))
+        *result = (promotion){wider, weight};
+}
+
 static void bind_input(mp_slot *slot, int term, unsigned passes, promotion *result)
 {
     slot->term = term;
     slot->passes = passes;
-    if (term == 0)
-        return;
-    bool scalar = slot->shape.ndim == 0;
-    result->dtype = mp_dtype_promote(result->dtype, result->scalar, slot->dtype, scalar);
-    result->scalar = result->scalar && scalar;
+    if (term != 0)
+        promote(result, slot->dtype, slot->shape.ndim == 0 ? MP_OF_SCALAR : MP_OF_TENSOR);
 }
 
 /* A number in a term of its own would count once for each rank in a pending sum. In a term with
- * a tensor it scales the tensor, which keeps or reverses order. */
-static mp_status bind_number(mp_rule *rule, const char *name, int term)
+ * a tensor it scales the tensor, which keeps or reverses order. Opposite infinities add up to NaN.
+ */
+static mp_status bind_number(mp_rule *rule, const char *name, int term, promotion *result)
 {
     double number = 0;
     bool scales = false;
     MP_TRY(mp_arg_number(rule, name, &number));
+    promote(result, mp_dtype_of_number(mp_arg_find(rule, name)), MP_OF_NUMBER);
+    bool adds = rule->joint == MP_KINDS_LINEAR, divides = !rule->row->kind->passes[1];
     for (int i = 0; i < rule->input_count; i++)
         scales = scales || rule->inputs[i].term == term;
     for (int i = 0; i < rule->input_count; i++) {
         unsigned *passes = &rule->inputs[i].passes;
         if (!scales)
-            *passes &= ~(MP_KIND_PROD | (number == 0 ? 0U : MP_KIND_SUM));
-        else if (*passes & MP_KIND_SUM && isfinite(number) && number != 0)
+            *passes &= ~(MP_KIND_PROD | (number == 0 ? 0U : MP_KIND_SUM) |
+                         (adds && isinf(number) ? MP_KINDS_ORDER : 0U));
+        else if (!isfinite(number) || (divides && number == 0))
+            *passes = 0;
+        else if (*passes & MP_KIND_SUM && number != 0)
             *passes |= MP_KINDS_ORDER;
     }
     rule->reverses_order = scales && number < 0;
@@ -75,7 +85,7 @@ static mp_status bind_inputs(mp_rule *rule, promotion *result)
     if (bound < place)
         for (names = kind->inputs; mp_list_next(&names, &listed); terms++)
             if (*terms != 'i' && mp_arg_find(rule, listed.name))
-                MP_TRY(bind_number(rule, listed.name, *terms - '0'));
+                MP_TRY(bind_number(rule, listed.name, *terms - '0', result));
     return MP_OK;
 }
 
@@ -84,18 +94,11 @@ static mp_status type_result(mp_rule *rule, const mp_dtype **dtype)
     const mp_op_row *row = rule->row;
     const char *cast = row->dtype;
     MP_TRY(mp_arg_text(rule, "dtype", &cast));
-    if (cast) {
-        MP_TRY(mp_dtype_parse("args.dtype", cast, dtype, rule->err));
-        rule->inputs[0].passes &= mp_cast_passes(rule->inputs[0].dtype, *dtype);
-        return MP_OK;
-    }
-    bool real_number = false;
-    for (size_t i = 0; i < rule->arg_count; i++)
-        real_number = real_number || (rule->args[i].kind == MP_ARG_REAL &&
-                                      mp_list_has(row->kind->inputs, rule->args[i].name));
+    if (cast)
+        return mp_dtype_parse("args.dtype", cast, dtype, rule->err);
     if (*dtype && mp_dtype_inexact(*dtype))
         return MP_OK;
-    if (real_number || (row->result == MP_RESULT_INEXACT && !mp_arg_find(rule, "rounding_mode")))
+    if (row->result == MP_RESULT_INEXACT && !mp_arg_find(rule, "rounding_mode"))
         *dtype = mp_dtype_named("f32");
     else if (!*dtype || row->result == MP_RESULT_SUMMED)
         *dtype = mp_dtype_named("i64");
@@ -115,6 +118,15 @@ static void finish_slot(const mp_rule *rule, mp_slot *slot)
     }
 }
 
+/* Every input is cast to the result's type, if only by promotion. And as an average of integers is
+ * rounded, it passes only where nothing is computed. */
+static void mind_types(mp_slot *input, const mp_dtype *result)
+{
+    if (!mp_dtype_inexact(input->dtype) && input->passes != MP_KINDS_ALL)
+        input->passes &= ~(1U << MP_REDUCE_AVG);
+    input->passes &= mp_cast_passes(input->dtype, result);
+}
+
 static mp_status check_size(const mp_rule *rule, const char *side, int index, mp_slot *slot)
 {
     mp_shape *shape = &slot->shape;
@@ -131,6 +143,8 @@ static mp_status finish_rule(mp_rule *rule, const mp_dtype *dtype)
                        MP_MAX_DIMS);
     for (int i = 0; i < rule->input_count; i++) {
         finish_slot(rule, &rule->inputs[i]);
+        if (rule->output_count > 0)
+            mind_types(&rule->inputs[i], rule->outputs->dtype ? rule->outputs->dtype : dtype);
         MP_TRY(check_size(rule, "inputs", i, &rule->inputs[i]));
         in_some_input |= rule->inputs[i].factors;
     }
@@ -183,7 +197,7 @@ mp_status mp_rule_build(const mp_op_context *context, const mp_op_call *call,
     rule->local_op = rule->row->name;
     rule->joint = rule->row->kind->joint;
     rule->output_count = rule->factor_count = 0;
-    rule->too_many_dims = rule->reverses_order = rule->broadcasts = false;
+    rule->too_many_dims = rule->reverses_order = rule->broadcasts = rule->elects = false;
     MP_TRY(mp_args_bind(rule, call));
 
     MP_ALLOC(context->arena, rule->inputs, input_count, rule->err);
@@ -196,7 +210,7 @@ mp_status mp_rule_build(const mp_op_context *context, const mp_op_call *call,
         slot->part_count = 0;
         slot->addend = false;
     }
-    promotion result = {NULL, true};
+    promotion result = {NULL, MP_OF_NUMBER};
     MP_TRY(bind_inputs(rule, &result));
     MP_TRY(type_result(rule, &result.dtype));
     MP_TRY(rule->row->kind->derive(rule));

@@ -151,14 +151,29 @@ mp_status mp_choice_output(const mp_rule *rule, const mp_choice *choice, int out
     if (failed)
         return refuse_part(rule, choice, failed, err);
     memcpy(out->pending, choice->pending, sizeof out->pending);
-    for (int axis = 0; axis < rule->context->mesh.axis_count; axis++)
-        if (choice->factor_on[axis] != MP_NO_FACTOR && slot->factors >> choice->factor_on[axis] & 1)
+    uint32_t elected = output < rule->output_count - 1 ? choice->electorate : 0;
+    for (int axis = 0; axis < rule->context->mesh.axis_count; axis++) {
+        int factor = choice->factor_on[axis];
+        if (elected >> axis & 1 || (factor != MP_NO_FACTOR && slot->factors >> factor & 1))
             out->pending[axis] = MP_REDUCE_NONE;
+    }
     if (rule->context->no_blocks && !slot->wanted && !spell_without_blocks(rule, slot, out))
         return mp_fail(err, MP_EPRECOND,
                        "inputs[0]: output %d would have blocks, which the request turns off",
                        output);
     return MP_OK;
+}
+
+void mp_choice_election(const mp_rule *rule, const mp_choice *choice, mp_election *out)
+{
+    out->slot = rule->outputs[0];
+    out->slot.dtype = rule->inputs[0].dtype;
+    project(rule, choice, &out->slot, &out->to);
+    memset(out->to.pending, MP_REDUCE_NONE, sizeof out->to.pending);
+    out->from = out->to;
+    for (int axis = 0; axis < rule->context->mesh.axis_count; axis++)
+        if (choice->electorate >> axis & 1)
+            out->from.pending[axis] = (uint8_t)rule->row->reduce;
 }
 
 /* The first rank's share is the largest. */
@@ -214,7 +229,7 @@ static mp_status apply_factor(const mp_rule *rule, mp_choice *choice, int index,
     const mp_sharding *sharding = &choice->factor[index];
     if (factor->whole)
         return refuse(rule, index, "but the operator needs it whole", err);
-    if (factor->indexed_by != MP_NO_INPUT) {
+    if (mp_rule_indexes(rule, index)) {
         if (mp_sharding_blocked(sharding))
             return refuse(rule, index, "in blocks, but it is indexed", err);
         if (!context->resolve)
@@ -234,8 +249,10 @@ static mp_status apply_factor(const mp_rule *rule, mp_choice *choice, int index,
         if (axis >= 0 && choice->factor_on[axis] != MP_NO_FACTOR)
             return refuse(rule, index, "over an axis that cuts another dimension of another input",
                           err);
-        if (axis >= 0)
-            choice->factor_on[axis] = index;
+        if (axis < 0)
+            continue;
+        choice->factor_on[axis] = index;
+        choice->electorate |= (uint32_t)(rule->elects && factor->reduce) << axis;
     }
     return MP_OK;
 }
@@ -245,6 +262,7 @@ mp_status mp_choice_apply(mp_rule *rule, mp_choice *choice, mp_error *err)
     for (int axis = 0; axis < MP_MAX_AXES; axis++)
         choice->factor_on[axis] = MP_NO_FACTOR;
     choice->divides = choice->needs_fixup = false;
+    choice->electorate = 0;
     for (int factor = 0; factor < rule->factor_count; factor++)
         if (choice->factor[factor].count > 0)
             MP_TRY(apply_factor(rule, choice, factor, err));

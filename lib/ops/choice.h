@@ -16,6 +16,7 @@ typedef struct mp_choice {
     int factor_on[MP_MAX_AXES];   /* or MP_NO_FACTOR */
     uint8_t pending[MP_MAX_AXES]; /* in the outputs that lack the axis's factor */
     bool divides;                 /* a mean of unequal tiles is taken as a sum */
+    uint32_t electorate;          /* the axes along which the tiles' extremes are compared */
     bool needs_fixup;
 
     mp_sharding factor[MP_MAX_RULE_FACTORS];
@@ -42,6 +43,14 @@ mp_status mp_choice_input(const mp_rule *rule, const mp_choice *choice, int inpu
                           mp_error *err);
 mp_status mp_choice_output(const mp_rule *rule, const mp_choice *choice, int output, mp_layout *out,
                            mp_error *err);
+
+/* The all-reduce of the tiles' extremes, for a choice with an electorate. */
+typedef struct mp_election {
+    mp_slot slot;
+    mp_layout from, to;
+} mp_election;
+
+void mp_choice_election(const mp_rule *rule, const mp_choice *choice, mp_election *out);
 
 /* Whether some rank would take the maximum or minimum of nothing along the factor. */
 bool mp_choice_lacks_identity(const mp_rule *rule, const mp_choice *choice, int factor);

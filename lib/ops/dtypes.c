@@ -4,6 +4,9 @@
 
 typedef enum category { BOOLEAN, INTEGER, REAL, COMPLEX } category;
 
+/* An average of integers is rounded. */
+enum { EXACT_IN_INTEGERS = MP_KIND_SUM | MP_KIND_PROD | MP_KINDS_ORDER };
+
 static category category_of(const mp_dtype *dtype)
 {
     switch (dtype->name[0]) {
@@ -29,15 +32,22 @@ bool mp_dtype_inexact(const mp_dtype *dtype)
     return category_of(dtype) >= REAL;
 }
 
-const mp_dtype *mp_dtype_promote(const mp_dtype *a, bool a_is_scalar, const mp_dtype *b,
-                                 bool b_is_scalar)
+const mp_dtype *mp_dtype_of_number(const mp_arg *number)
+{
+    return mp_dtype_named(number->kind == MP_ARG_BOOL  ? "bool"
+                          : number->kind == MP_ARG_INT ? "i64"
+                                                       : "f32");
+}
+
+const mp_dtype *mp_dtype_promote(const mp_dtype *a, mp_type_weight a_weight, const mp_dtype *b,
+                                 mp_type_weight b_weight)
 {
     if (!a || a == b)
         return b;
     if (category_of(a) != category_of(b))
         return category_of(a) > category_of(b) ? a : b;
-    if (a_is_scalar != b_is_scalar)
-        return a_is_scalar ? b : a;
+    if (a_weight != b_weight)
+        return a_weight > b_weight ? a : b;
     if (a->bytes != b->bytes)
         return a->bytes > b->bytes ? a : b;
     /* Neither holds the other: f16 with bf16, or i8 with u8. */
@@ -52,12 +62,15 @@ unsigned mp_cast_passes(const mp_dtype *from, const mp_dtype *to)
         return MP_KINDS_LOGIC;
     if (category_of(from) == BOOLEAN)
         return MP_KINDS_ORDER;
+    /* A term may lie far outside a range that holds the result, as the -inf of an empty tile does.
+     * Integers then wrap around, and 8-bit reals may become NaN. */
     if (category_of(to) == INTEGER) {
-        if (mp_dtype_inexact(from))
-            return MP_KINDS_ORDER;
-        bool holds = to->bytes > from->bytes && (to->name[0] == 'i' || from->name[0] == 'u');
-        return holds ? MP_KIND_SUM | MP_KIND_PROD | MP_KINDS_ORDER : 0;
+        bool holds = category_of(from) == INTEGER && to->bytes > from->bytes &&
+                     (to->name[0] == 'i' || from->name[0] == 'u');
+        return holds ? EXACT_IN_INTEGERS : 0;
     }
+    if (to->bytes == 1 || category_of(from) > category_of(to))
+        return 0;
     /* Rounding each summand to 16 bits or more is no worse than summing in that type. */
-    return to->bytes > 1 ? MP_KINDS_LINEAR | MP_KIND_PROD | MP_KINDS_ORDER : MP_KINDS_ORDER;
+    return mp_dtype_inexact(from) ? EXACT_IN_INTEGERS | MP_KINDS_LINEAR : EXACT_IN_INTEGERS;
 }

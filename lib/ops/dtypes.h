@@ -2,16 +2,20 @@
 #ifndef MESHPLAN_OPS_DTYPES_H
 #define MESHPLAN_OPS_DTYPES_H
 
-#include "meshplan/tensor.h"
+#include "meshplan/infer.h"
 
 const mp_dtype *mp_dtype_named(const char *name);
 
 /* Whether it is a floating-point or complex type. */
 bool mp_dtype_inexact(const mp_dtype *dtype);
 
-/* The type that holds both; `a` may be NULL. A scalar tensor widens only across categories. */
-const mp_dtype *mp_dtype_promote(const mp_dtype *a, bool a_is_scalar, const mp_dtype *b,
-                                 bool b_is_scalar);
+const mp_dtype *mp_dtype_of_number(const mp_arg *number);
+
+typedef enum mp_type_weight { MP_OF_NUMBER, MP_OF_SCALAR, MP_OF_TENSOR } mp_type_weight;
+
+/* The type that holds both; `a` may be NULL. The lighter widens only across categories. */
+const mp_dtype *mp_dtype_promote(const mp_dtype *a, mp_type_weight a_weight, const mp_dtype *b,
+                                 mp_type_weight b_weight);
 
 /* The reductions that may be done after the cast in place of before it. */
 unsigned mp_cast_passes(const mp_dtype *from, const mp_dtype *to);

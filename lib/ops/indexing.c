@@ -21,13 +21,43 @@ static int factor_dim(mp_rule *rule, int input, int dim)
     return factor;
 }
 
+/* torch.embedding takes the weight first, and of two matrices only the types tell which is which.
+ */
+static mp_status check_indices_come_first(const mp_rule *rule)
+{
+    const mp_slot *indices = &rule->inputs[0];
+    if (rule->inputs[1].shape.ndim != 2)
+        return mp_fail(rule->err, MP_EINVAL,
+                       "inputs[1]: expected the weight, a matrix; the indices come first");
+    if (indices->shape.ndim == 2 && (mp_dtype_inexact(indices->dtype) || indices->dtype->bytes < 4))
+        return mp_fail(rule->err, MP_EINVAL,
+                       "inputs[0].dtype: %s, but the indices come first, and they are i32 or i64",
+                       indices->dtype->name);
+    return MP_OK;
+}
+
+/* The local call gets it counted from 0, so that a mask's offset can be subtracted. */
+static mp_status read_padding_index(mp_rule *rule)
+{
+    int64_t rows = rule->inputs[1].shape.extent[0], index = 0;
+    if (!mp_arg_find(rule, "padding_idx"))
+        return MP_OK;
+    MP_TRY(mp_arg_int(rule, "padding_idx", &index));
+    if (rows == MP_UNKNOWN)
+        return MP_OK;
+    if (index < -rows || index >= rows)
+        return mp_fail(rule->err, MP_EINVAL,
+                       "args.padding_idx: %" PRId64 " is outside the weight's %" PRId64 " rows",
+                       index, rows);
+    mp_arg_set_int(rule, "padding_idx", index < 0 ? index + rows : index);
+    return MP_OK;
+}
+
 mp_status mp_derive_embedding(mp_rule *rule)
 {
     int ndim = rule->inputs[0].shape.ndim;
-    if (rule->inputs[1].shape.ndim != 2 ||
-        (mp_dtype_inexact(rule->inputs[0].dtype) && !mp_dtype_inexact(rule->inputs[1].dtype)))
-        return mp_fail(rule->err, MP_EINVAL,
-                       "inputs[1]: expected the weight, a matrix; the indices come first");
+    MP_TRY(check_indices_come_first(rule));
+    MP_TRY(read_padding_index(rule));
     mp_rule_factor_input(rule);
     MP_TRY(mp_rule_add_outputs_alike(rule, 1));
     index_factor(rule, factor_dim(rule, 1, 0), 0, MP_REDUCE_SUM);

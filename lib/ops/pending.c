@@ -58,14 +58,16 @@ static mp_status pass_through(mp_rule *rule, mp_choice *choice, int axis, mp_err
 /* The axis cuts a factor that is reduced, so its reduction is left pending. */
 static mp_status reduce_along(mp_rule *rule, mp_choice *choice, int axis, mp_error *err)
 {
-    const mp_factor *factor = &rule->factor[choice->factor_on[axis]];
-    mp_reduce kind = choice->divides ? MP_REDUCE_SUM : factor->reduce;
+    int factor = choice->factor_on[axis];
+    mp_reduce kind = choice->divides ? MP_REDUCE_SUM : rule->factor[factor].reduce;
     choice->pending[axis] = (uint8_t)kind;
     for (int i = 0; i < rule->input_count; i++) {
         mp_slot *slot = &rule->inputs[i];
-        if (slot->addend && can_keep(slot, axis, kind))
+        if (!slot->addend || slot->factors >> factor & 1)
+            continue;
+        if (can_keep(slot, axis, kind))
             slot->kept[axis] = (uint8_t)kind;
-        else if (slot->addend)
+        else
             MP_TRY(join_replicated(rule, choice, i, axis, kind, err));
     }
     return MP_OK;

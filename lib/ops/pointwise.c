@@ -49,7 +49,9 @@ mp_status mp_derive_masked_fill(mp_rule *rule)
 {
     if (rule->input_count == 3 && rule->inputs[2].shape.ndim > 0)
         return mp_fail(rule->err, MP_EINVAL, "inputs[2].shape: the value must be a scalar");
-    return mp_derive_pointwise(rule);
+    MP_TRY(mp_derive_pointwise(rule));
+    rule->outputs->dtype = rule->inputs[0].dtype;
+    return MP_OK;
 }
 
 /* Requires `shape` to be that of the last dimensions of the first input. */

@@ -99,11 +99,13 @@ mp_status mp_derive_attention(mp_rule *rule)
     if (dropout != 0)
         rule->inputs[2].passes = 0;
     grouped = grouped && head_count(&rule->inputs[0]) != head_count(&rule->inputs[1]);
-    /* A causal mask counts queries from the start of the tile, so they must be whole. */
+    /* A causal mask counts queries from the start of the tile, so they must be whole. Dropout must
+     * drop the same scores for all of a value's features. */
+    static const char *const whole[2][2] = {{NULL, "v"}, {"l", "lv"}};
     mp_equation equation = {
         .text = grouped ? "...(hg)le,...hse,...hsv->...(hg)lv" : "...le,...se,...sv->...lv",
         .input_count = 3,
-        .whole = causal ? "l" : NULL,
+        .whole = whole[causal][dropout != 0],
     };
     MP_TRY(mp_equation_apply(rule, &equation));
     return rule->input_count == 4 ? align_mask(rule) : MP_OK;
@@ -122,8 +124,10 @@ static mp_status read_linear_inputs(mp_rule *rule)
                            rule->input_count - 1);
         rule->inputs[linear.at[i]].passes = MP_KINDS_LINEAR;
     }
-    for (int i = 0; i < rule->input_count && additive; i++)
+    for (int i = 0; i < rule->input_count && additive; i++) {
+        rule->inputs[i].addend = rule->inputs[i].passes;
         rule->inputs[i].term = rule->inputs[i].passes ? i + 1 : 0;
+    }
     return MP_OK;
 }
 

@@ -134,6 +134,17 @@ static mp_status rate_inputs(mp_rater *rater, const mp_choice *choice, bool gues
     return MP_OK;
 }
 
+static mp_status rate_election(mp_rater *rater, const mp_choice *choice, bool guess,
+                               mp_rating *total)
+{
+    mp_election vote;
+    mp_rating rating;
+    mp_choice_election(rater->rule, choice, &vote);
+    MP_TRY(rate_move(rater, (mp_move){&vote.slot, &vote.from, &vote.to}, guess, &rating));
+    add_rating(total, &rating);
+    return MP_OK;
+}
+
 mp_status mp_rate_choice(mp_rater *rater, mp_choice *choice, bool guess, mp_rating *out)
 {
     mp_rule *rule = rater->rule;
@@ -154,6 +165,8 @@ mp_status mp_rate_choice(mp_rater *rater, mp_choice *choice, bool guess, mp_rati
         MP_TRY(rate_move(rater, (mp_move){slot, &made, slot->wanted}, guess, &rating));
         add_rating(&total, &rating);
     }
+    if (choice->electorate)
+        MP_TRY(rate_election(rater, choice, guess, &total));
     if (!choice->as_given)
         MP_TRY(rate_inputs(rater, choice, guess, &total));
     *out = total;

@@ -45,12 +45,25 @@ mp_status mp_derive_reduction(mp_rule *rule)
     return reduce_dims(rule, mask, rule->row->reduce, 1);
 }
 
+/* A tile's indices are local, and no reduction of them gives the true ones. After an election, only
+ * the tiles that hold the extreme keep theirs, and the first of those is a pending min. */
+static mp_status locate_extremes(mp_rule *rule, uint32_t mask, int output_count)
+{
+    MP_TRY(reduce_dims(rule, mask, MP_REDUCE_NONE, output_count));
+    rule->outputs[output_count - 1].dtype = mp_dtype_named("i64");
+    rule->elects = rule->context->resolve;
+    for (int dim = 0; dim < rule->factor_count && rule->elects; dim++)
+        if (mask >> dim & 1 && rule->factor[dim].extent != 1)
+            rule->factor[dim].reduce = MP_REDUCE_MIN;
+    return MP_OK;
+}
+
 mp_status mp_derive_arg_extreme(mp_rule *rule)
 {
     int dim = -1;
     if (mp_arg_find(rule, "dim"))
         MP_TRY(mp_arg_dim(rule, "dim", 0, rule->inputs[0].shape.ndim, &dim));
-    return reduce_dims(rule, dim < 0 ? UINT32_MAX : 1U << dim, MP_REDUCE_NONE, 1);
+    return locate_extremes(rule, dim < 0 ? UINT32_MAX : 1U << dim, 1);
 }
 
 mp_status mp_derive_extreme(mp_rule *rule)
@@ -68,12 +81,9 @@ mp_status mp_derive_extreme(mp_rule *rule)
             rule->local_op = largest ? "amax" : "amin";
         return reduce_dims(rule, UINT32_MAX, rule->row->reduce, 1);
     }
-    /* Indices are local, and no reduction of them gives the true ones. */
     int dim;
     MP_TRY(mp_arg_dim(rule, "dim", 0, rule->inputs[0].shape.ndim, &dim));
-    MP_TRY(reduce_dims(rule, 1U << dim, MP_REDUCE_NONE, 2));
-    rule->outputs[1].dtype = mp_dtype_named("i64");
-    return MP_OK;
+    return locate_extremes(rule, 1U << dim, 2);
 }
 
 static mp_status read_along(mp_rule *rule, int output_count)

@@ -62,7 +62,7 @@ typedef struct mp_slot {
     mp_value *value;         /* input */
     int term;                /* input: from 1, or 0 for none */
     unsigned passes;         /* input: the reductions that may stay pending */
-    bool addend;             /* input: added to the result of reducing, as a bias is */
+    bool addend;             /* input: added, as a bias is, after reducing what it lacks */
     const mp_layout *wanted; /* output: or NULL */
 
     /* What the last mp_choice_apply decided for an input. */
@@ -102,12 +102,20 @@ typedef struct mp_rule {
     unsigned joint;      /* the reductions that may be pending in several terms at once */
     bool reverses_order; /* a pending max comes out as a min */
     bool broadcasts;     /* an unsharded extent of 1 goes with any tile */
+    bool elects;         /* the last output is where the extremes are, along the reduced factors */
     int dim;             /* the dimension that the operator works along, for `localize` */
 } mp_rule;
 
 /* Builds the rule for a call. `inputs` must outlive it. */
 mp_status mp_rule_build(const mp_op_context *context, const mp_op_call *call,
                         mp_value *const *inputs, size_t input_count, mp_rule *rule);
+
+/* Whether the call takes or makes indices into the factor. */
+static inline bool mp_rule_indexes(const mp_rule *rule, int factor)
+{
+    return rule->factor[factor].indexed_by != MP_NO_INPUT ||
+           (rule->elects && rule->factor[factor].reduce);
+}
 
 /* The rest is for the functions that derive rules. */
 

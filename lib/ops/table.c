@@ -34,11 +34,12 @@ MOVEMENT(selection, "split", "The dimension is whole.", .derive = mp_derive_sele
 KIND(reduction, "reduce", "input", "The axes of the reduced dimensions become pending.",
      .passes = {EVERY}, .derive = mp_derive_reduction);
 KIND(extreme, "reduce", "input other?",
-     "Of everything, as amax; with dim, values and indices along a whole dimension; with a second "
-     "input, element-wise.",
+     "Of everything, as amax; with dim, values and indices, as argmax; with a second input, "
+     "element-wise.",
      .terms = "12", .passes = {ORDER, ORDER}, .derive = mp_derive_extreme);
 KIND(whole_reduction, "reduce", "input", "The reduced dimensions are whole.", .derive = mp_derive_reduction);
-KIND(arg_extreme, "reduce", "input", "The reduced dimensions are whole.", .derive = mp_derive_arg_extreme);
+KIND(arg_extreme, "reduce", "input", "Sharded dimensions take an election and leave a pending min.",
+     .derive = mp_derive_arg_extreme);
 
 MOVEMENT(reshape, "reshape", REGROUPS, .derive = mp_derive_reshape, .localize = mp_localize_reshape);
 MOVEMENT(flatten, "reshape", REGROUPS, .derive = mp_derive_flatten);

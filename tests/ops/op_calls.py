@@ -150,7 +150,9 @@ def extreme(draw, name):
     shape = draw.shape(least=1)
     if not name.startswith("arg") and draw.chance(0.3):
         return [draw.values(shape), draw.values(draw.narrower(shape))], {}
-    return [draw.values(shape)], draw.some(dim=draw.dim(len(shape)), keepdim=draw.chance())
+    tied = draw.indices(shape, 5).double()
+    x = draw.pick(tied, draw.values(shape))
+    return [x], draw.some(dim=draw.dim(len(shape)), keepdim=draw.chance())
 
 
 @draws("reshape view")
@@ -308,6 +310,7 @@ KERNELS = {
     "rc->c": (lambda x: x.median(0).values, {}),
     "rc->rc": (lambda x: x.flip(1), {"whole": "c", "linear": 0}),
     "rc,c->rc": (lambda x, y: x - 2 * y, {"linear": [0, 1], "additive": True}),
+    "rc,r->r": (lambda x, y: x.sum(1) + y, {"reduce": "sum", "linear": [0, 1], "additive": True}),
     "bk,kn->bn,b": (normalise_and_project, {}),
     "rc->(rc)": (torch.flatten, {"linear": 0}),
     "r->rn": (lambda x: x[:, None] * torch.arange(3), {"sizes": "n=3"}),

@@ -7,6 +7,7 @@ import op_calls
 import torch
 from op_tiles import Layout
 
+LOSER = 2**63 - 1
 COMBINE = {
     "sum": lambda parts: sum(parts),
     "avg": lambda parts: sum(parts) / len(parts),
@@ -116,6 +117,35 @@ def run_locally(answer, tiles):
     return [results[0] / fixups["divide"]["size"]] if "divide" in fixups else results
 
 
+def nominate(answer, tile):
+    """The tile's extremes and their indices in the whole tensor."""
+    largest, args, shape = "max" in answer["op"], answer["args"], answer["outputs"][0]["local_shape"]
+    if tile.numel() == 0:
+        return tile.new_full(shape, -math.inf if largest else math.inf), torch.full(shape, LOSER)
+    offsets = {f["dim"]: f["offset"] for f in answer["fixups"] if f["kind"] == "offset"}
+    index = op_calls.run(answer["op"], [tile], args)[-1]
+    [values] = op_calls.run("amax" if largest else "amin", [tile], args)
+    if "dim" in args:
+        return values, index + offsets[args["dim"]]
+    places, index = torch.unravel_index(index, tile.shape), 0
+    for dim, extent in enumerate(answer["inputs"][0]["shape"]):
+        index = index * extent + places[dim] + offsets.get(dim, 0)
+    return values, index
+
+
+def run_election(mesh, answers, tiles):
+    """Each rank's outputs, with the values reduced as the fix-up's plan says."""
+    election = answers[0]["fixups"][-1]
+    kind = "max" if "max" in answers[0]["op"] else "min"
+    assert {step.get("reduce", kind) for step in election["plan"]["steps"]} <= {kind}
+    values, indices = zip(*map(nominate, answers, tiles), strict=True)
+    best = finish(values, Layout((), [(axis, kind) for axis in election["axes"].split(",")]), mesh)
+    return [
+        [won, index.where(own == won, LOSER)][-len(answers[0]["outputs"]) :]
+        for own, won, index in zip(values, best, indices, strict=True)
+    ]
+
+
 def agree(stated, real):
     return all(a in (b, -1) for a, b in zip(stated, real, strict=True))
 
@@ -126,11 +156,13 @@ def check(mesh, tensors, expected, answers):
     assert {answer["fingerprint"] for answer in answers} == {first["fingerprint"]}
     layouts = [Layout.parse(operand["layout"]) for operand in first["inputs"]]
     inputs = [shard(x, layout, mesh) for x, layout in zip(tensors, layouts, strict=True)]
-    results = []
-    for answer, *tiles in zip(answers, *inputs, strict=True):
-        results.append(run_locally(answer, tiles))
+    if first["fixups"] and first["fixups"][-1]["kind"] == "elect":
+        results = run_election(mesh, answers, inputs[0])
+    else:
+        results = [run_locally(a, tiles) for a, *tiles in zip(answers, *inputs, strict=True)]
+    for answer, made, *tiles in zip(answers, results, *inputs, strict=True):
         stated = answer["inputs"] + answer["outputs"]
-        for operand, tile in zip(stated, tiles + results[-1], strict=True):
+        for operand, tile in zip(stated, tiles + made, strict=True):
             assert agree(operand["local_shape"], tile.shape)
     for output, whole, *tiles in zip(first["outputs"], expected, *results, strict=True):
         assert agree(output["shape"], whole.shape)

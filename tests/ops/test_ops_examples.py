@@ -199,6 +199,31 @@ def test_a_fixup_saves_a_move_and_needs_resolving(asked, fixup):
     assert "offset" not in for_all["fixups"][0]
 
 
+def test_a_padding_index_counts_from_the_start():
+    [answer] = ask([call("embedding", "3", "8x4 a,None", args={"padding_idx": -1}, resolve=True)])
+    assert answer["args"] == {"padding_idx": 7}
+
+
+def test_a_mean_of_a_narrow_type_is_summed_in_a_wide_one():
+    asked = call("mean", "99999 a", resolve=True)
+    asked["inputs"][0]["dtype"] = "f16"
+    [answer] = ask([asked])
+    assert (answer["op"], answer["args"]["dtype"]) == ("sum", "float32")
+    assert answer["outputs"][0]["dtype"] == "f16"
+
+
+@pytest.mark.parametrize("door", ["in process", "socket"])
+def test_the_largest_logit_is_found_without_moving_the_logits(door, request):
+    options = ["--server", request.getfixturevalue("daemon").server] if door == "socket" else []
+    asked = call("max", "8x32000 None,a", mesh="a=4", args={"dim": -1}, resolve=True, rank=1)
+    [answer] = ask([asked], *options)
+    offset, election = answer["fixups"]
+    assert offset == {"kind": "offset", "dim": 1, "axes": "a", "offset": 8000, "size": 8000}
+    assert [step["op"] for step in election["plan"]["steps"]] == ["all_reduce"]
+    assert layouts_of(answer) == ["None", "None;a:min"]
+    assert answer["cost"]["traffic"] == 2 * 6 * 4
+
+
 def test_resolving_cuts_blocks_to_line_up_unless_they_are_turned_off():
     asked = call("chunk", "24 a", args={"chunks": 3}, resolve=True)
     blocked, plain = ask([asked, asked | {"blocks": False}])
@@ -297,6 +322,9 @@ REFUSALS = [
     (with_args("repeat_interleave", "4"), INVALID, "either here or as a second input"),
     (with_args("layer_norm", ""), INVALID, "it needs a dimension"),
     (with_args("scatter", "4", "2", "2", dim=0, reduce="max"), INVALID, "args.reduce:"),
+    (call("embedding", "8x4", "2x3"), INVALID, "inputs[0].dtype: f32, but the indices come first"),
+    (call("embedding", "8x4", "3"), INVALID, "inputs[1]: expected the weight"),
+    (with_args("embedding", "3", "8x4", padding_idx=8), INVALID, "args.padding_idx: 8 is outside"),
     (with_args("one_hot", "4", num_classes=0), INVALID, "there must be a class"),
     (with_args("sdpa", *["4x4"] * 4, is_causal=True), INVALID, "does not go with an attn_mask"),
     (with_args("sdpa", *["4x4"] * 3, dropout_p=2), INVALID, "expected a probability"),
@@ -343,6 +371,7 @@ REFUSALS = [
     (with_args("view", "-1x6 a,None", shape=[-1, 4]), MOVE, "no layout of the new shape"),
     (with_args("view", "-1x-1 None,a", shape=[-1]), MOVE, "no layout of the new shape"),
     (with_args("sdpa", "4x4 a,None", "4x4", "4x4", is_causal=True), MOVE, "needs it whole"),
+    (with_args("sdpa", "4x4", "4x4", "4x4 None,a", dropout_p=0.1), MOVE, "needs it whole"),
     (with_args("custom", "3 a", rule="i->", reduce="avg"), MOVE, "an average of averages"),
 ]
 

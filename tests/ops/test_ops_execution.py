@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 import random
 
 import op_calls
@@ -55,13 +56,18 @@ class Case:
     request: dict
 
 
+def request_for(name, mesh, tensors, layouts, args):
+    asked = request(name, mesh, zip([x.shape for x in tensors], layouts, strict=True), args)
+    for operand, tensor in zip(asked["inputs"], tensors, strict=True):
+        operand["dtype"] = DTYPES[tensor.dtype]
+    return asked
+
+
 def draw_case(draw, name):
     mesh = draw.pick(*MESHES)
     tensors, args = op_calls.DRAWERS[name](draw, name)
     layouts = draw_layouts(draw, mesh, tensors)
-    asked = request(name, mesh, zip([x.shape for x in tensors], layouts, strict=True), args)
-    for operand, tensor in zip(asked["inputs"], tensors, strict=True):
-        operand["dtype"] = DTYPES[tensor.dtype]
+    asked = request_for(name, mesh, tensors, layouts, args)
     return Case(mesh, tensors, op_calls.run(name, tensors, args), asked)
 
 
@@ -123,6 +129,64 @@ def test_resolving_always_finds_a_right_answer(name):
                 assert same_tiles(case.mesh, tensor, got["layout"], layout)
             elif not case.request["blocks"]:
                 assert not Layout.parse(got["layout"]).blocked()
+
+
+def draw_terms(shape, dtype, kind):
+    """Two terms, drawn first, and what they reduce to in their own type."""
+    terms = [torch.randint(-9, 9, shape).to(dtype) for _ in range(2)]
+    if dtype == torch.bool:
+        terms = [torch.rand(shape) < 0.5 for _ in terms]
+    elif dtype.is_floating_point and kind in ("max", "min"):
+        terms[0][0] = -torch.inf if kind == "max" else torch.inf  # as an empty tile leaves
+    return terms, reduce_in_type(terms, kind)
+
+
+def reduce_in_type(terms, kind):
+    return op_workers.COMBINE[kind](terms).to(terms[0].dtype)
+
+
+MIXED_CALLS = [
+    *((name, {}) for name in ("sum", "neg", "exp", "float", "long", "bool", "clone")),
+    ("sum", {"dim": []}),
+    ("cumsum", {"dim": 0}),
+    ("to", {"dtype": "int8"}),
+    ("pad", {"pad": [1, 1], "value": 1}),
+    *((name, {"other": n}) for name in ("add", "mul", "div") for n in (0, 2, 0.5, True, "-inf")),
+    *(("where", {"other": n}) for n in (0, 2, True, "-inf")),
+    *(("masked_fill", {"value": n}) for n in (0, 0.5)),
+    *((name, {"with": t}) for name in ("add", "mul", "maximum", "where") for t in ("int", "float")),
+]
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int32, torch.float32], ids=str)
+def test_pending_reductions_pass_only_where_the_types_keep_them(dtype):
+    torch.manual_seed(SEED)
+    flags, whole, cases = torch.arange(64) % 3 > 0, Layout(((),)), []
+    kinds = ["sum", "prod", "max", "min", *(["all", "any"] if dtype == torch.bool else ["avg"])]
+    for (name, given), kind in itertools.product(MIXED_CALLS, kinds):
+        args = {key: value for key, value in given.items() if key != "with"}
+        before = [flags] * (name == "where")
+        after = [flags] * (name == "masked_fill")
+        after += [getattr(torch.arange(64) % 5, given["with"])()] if "with" in given else []
+        terms, total = draw_terms([64], dtype, kind)
+        if name == "neg" and dtype == torch.bool:
+            continue
+        *made, expected = (op_calls.run(name, [*before, x, *after], args)[0] for x in [*terms, total])
+        layouts = [*[whole] * len(before), Layout(((),), (("a", kind),)), *[whole] * len(after)]
+        asked = request_for(name, "a=2", [*before, total, *after], layouts, args)
+        cases.append((asked, made, expected))
+    answers = ask([asked for asked, _, _ in cases])
+    passed = [(*case, a["outputs"][0]) for case, a in zip(cases, answers, strict=True) if "op" in a]
+    wrong = [
+        asked
+        for asked, made, expected, output in passed
+        if output["dtype"] != DTYPES[expected.dtype]
+        or not torch.allclose(
+            reduce_in_type(made, output["layout"].partition(":")[2]), expected, equal_nan=True
+        )
+    ]
+    assert not wrong
+    assert len(passed) > 20
 
 
 def same_tiles(mesh, tensor, *texts):
@@ -202,8 +266,8 @@ def test_calls_are_invalid_where_pytorch_refuses_them(name):
         if -1 in args.get("normalized_shape", []) or args.get("dropout_p"):
             continue  # an unknown extent here; checked by only some of PyTorch's kernels
         tensors = [x if x.is_floating_point() else torch.zeros_like(x) for x in tensors]
-        whole = [(x.shape, Layout(((),) * x.ndim)) for x in tensors]
-        requests.append(request(name, "a=2", whole, args))
+        whole = [Layout(((),) * x.ndim) for x in tensors]
+        requests.append(request_for(name, "a=2", tensors, whole, args))
         try:
             outcomes.append([list(output.shape) for output in op_calls.run(name, tensors, args)])
         except (RuntimeError, IndexError, ValueError, TypeError, AssertionError):

@@ -89,4 +89,5 @@ def test_no_plain_layouts_are_cheaper(name):
         moved = [tensor for tensor in answer["inputs"] + answer["outputs"] if "plan" in tensor]
         alone = ask([move(mesh, t["shape"], t["from"], t["layout"], steps) for t in moved])
         assert [t["plan"]["steps"] for t in moved] == [plan["steps"] for plan in alone]
-        assert answer["cost"]["traffic"] == sum(4 * plan["cost"]["traffic"] for plan in alone)
+        elections = [fixup["plan"] for fixup in answer["fixups"] if "plan" in fixup]
+        assert answer["cost"]["traffic"] == sum(4 * p["cost"]["traffic"] for p in alone + elections)

@@ -46,6 +46,7 @@ class Fixup(NamedTuple):
     dim: int | None = None
     offset: int | None = None
     size: int | None = None
+    plan: Plan | None = None
 
 
 class Inference(NamedTuple):
@@ -101,6 +102,10 @@ def _placed_from_json(tensor: Json, mesh: Mesh) -> Placed:
     )
 
 
+def _fixup_from_json(fixup: Json) -> Fixup:
+    return Fixup(**fixup)._replace(plan=plan_from_json(fixup["plan"]) if "plan" in fixup else None)
+
+
 def _inference_from_json(answer: Json, mesh: Mesh) -> Inference:
     args = {k: tuple(v) if isinstance(v, list) else v for k, v in answer["args"].items()}
     return Inference(
@@ -108,7 +113,7 @@ def _inference_from_json(answer: Json, mesh: Mesh) -> Inference:
         tuple(_placed_from_json(tensor, mesh) for tensor in answer["inputs"]),
         tuple(_placed_from_json(tensor, mesh) for tensor in answer["outputs"]),
         MappingProxyType(args),
-        tuple(Fixup(**fixup) for fixup in answer["fixups"]),
+        tuple(map(_fixup_from_json, answer["fixups"])),
         Cost(**answer["cost"]),
         answer["fingerprint"],
     )

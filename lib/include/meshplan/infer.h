@@ -79,11 +79,17 @@ typedef struct mp_fixup {
      *     `axes`, for which `offset` is 0, keep it; the others use zeros.
      * "divide": take the sum in place of the mean, and divide it by `size`.
      * "identity": where the tile is empty along a reduced dimension, yield the identity of the
-     *     pending reduction. */
+     *     reduction.
+     * "offset": the tile has `size` places of dimension `dim`, from `offset`. Make the indices that
+     *     the local call yields those of the whole tensor.
+     * "elect": `plan` reduces the tile's maxima or minima, which become the values if the call
+     *     yields those. Where the tile's own differ, or it is empty, the index becomes INT64_MAX.
+     */
     const char *kind;
     int32_t input, dim;   /* -1 where the kind has none */
     const char *axes;     /* the mesh axes concerned, outermost first: "dp,tp" */
     int64_t offset, size; /* MP_UNKNOWN where the kind has none, or it needs an asking rank */
+    const mp_view *plan;  /* NULL where the kind has none */
 } mp_fixup;
 
 typedef struct mp_inference {

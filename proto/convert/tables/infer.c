@@ -56,7 +56,8 @@ static const mp_mapping fixup = MAPPING(mp_fixup, fixup,
     {"dim", VALUE(mp_fixup, dim)},
     {"axes", VALUE(mp_fixup, axes)},
     {"offset", VALUE(mp_fixup, offset)},
-    {"size", VALUE(mp_fixup, size)});
+    {"size", VALUE(mp_fixup, size)},
+    {"plan", STRUCT(mp_fixup, plan, mp_view_mapping), .form = MP_FORM_POINTER});
 
 const mp_mapping mp_inference_mapping = MAPPING(mp_inference, infer_response,
     {"fingerprint", VALUE(mp_inference, fingerprint)},
