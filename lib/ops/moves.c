@@ -142,20 +142,12 @@ mp_guess mp_move_guess(mp_arena *arena, mp_move move, mp_problem *problem)
     return guess;
 }
 
-/* With blocks or uneven tiles, the planner weighs an exchange rank by rank and block by block. */
-int64_t mp_move_effort(const mp_problem *problem, bool even)
+int64_t mp_move_cells(const mp_problem *problem, bool even)
 {
-    enum { AXES_OF_A_QUICK_SEARCH = 3, TILES_FOR_EACH_UNIT = 64 };
     const mp_mesh *mesh = &problem->src.mesh;
-    if (mp_plan_is_quick(problem))
-        return 1;
     int64_t blocks =
         mp_max(count_blocks(mesh, &problem->src.layout), count_blocks(mesh, &problem->dst.layout));
-    int64_t tiles = even && blocks == 1 ? 0 : mp_saturating_mul(blocks, mesh->rank_count);
-    /* A search grows manyfold with each axis, and more so when it also minds time. */
-    int growth = mp_topology_given(&problem->options.topology) ? 3 : 2;
-    int doublings = growth * (int)mp_min(mp_max(mesh->axis_count - AXES_OF_A_QUICK_SEARCH, 0), 2);
-    return (INT64_C(1) << doublings) + tiles / TILES_FOR_EACH_UNIT;
+    return even && blocks == 1 ? 0 : mp_saturating_mul(blocks, mesh->rank_count);
 }
 
 void mp_cost_accumulate(mp_cost *total, const mp_cost *cost, int item_bytes)

@@ -28,8 +28,8 @@ typedef struct mp_guess {
 /* `problem` must be set to the move. */
 mp_guess mp_move_guess(mp_arena *arena, mp_move move, mp_problem *problem);
 
-/* How long planning takes, in units of a plan in closed form. */
-int64_t mp_move_effort(const mp_problem *problem, bool even);
+/* The blocks of all ranks' tiles, which the planner weighs one by one; 0 where it need not. */
+int64_t mp_move_cells(const mp_problem *problem, bool even);
 
 /* Costs count an unknown extent as the least that both layouts divide. This counts it as the number
  * of ranks, whatever the layouts, so that moves to different layouts compare. */

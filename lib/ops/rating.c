@@ -5,6 +5,7 @@
 
 /* More than any count of reductions that a wanted layout lacks. */
 enum { ILLEGAL = 1 << 24 };
+enum { WORK_TO_BEGIN_A_PLAN = 32 };
 
 typedef struct mp_known_cost {
     mp_digest problem;
@@ -24,7 +25,8 @@ mp_status mp_rater_init(mp_rater *rater, mp_rule *rule, int known_limit)
     rater->rule = rule;
     rater->known_count = 0;
     rater->known_limit = known_limit;
-    rater->effort_left = INT64_MAX;
+    rater->work = 0;
+    rater->cell_limit = INT64_MAX;
     rater->refusal.status = MP_OK;
     mp_move_problem_init(rule->context, &rater->problem);
     MP_ALLOC(rule->context->arena, rater->known, known_limit, rule->err);
@@ -42,21 +44,18 @@ static mp_status ask_planner(mp_rater *rater, bool even, mp_cost *out)
             return MP_OK;
         }
     }
-    int64_t effort = mp_move_effort(&rater->problem, even);
     *out = (mp_cost){.traffic = -1};
-    if (effort > rater->effort_left)
+    if (mp_move_cells(&rater->problem, even) > rater->cell_limit)
         return MP_OK;
     /* Want of memory ends the search: passing over a choice would make answers differ. */
     mp_error refusal;
-    mp_status status = mp_plan_estimate(context->arena, &rater->problem, out, &refusal);
+    rater->work += WORK_TO_BEGIN_A_PLAN;
+    mp_status status =
+        mp_plan_appraise(context->arena, &rater->problem, out, &rater->work, &refusal);
     if (status != MP_OK && status != MP_EPRECOND)
         return mp_fail(context->err, status, "%s", refusal.message);
     if (status == MP_EPRECOND)
         rater->refusal = refusal;
-    /* Only sorted_groups makes the planner search before it refuses. */
-    if (status == MP_EPRECOND && !context->options.sorted_groups)
-        return MP_OK;
-    rater->effort_left -= effort;
     if (rater->known_count < rater->known_limit)
         rater->known[rater->known_count++] = (known_cost){digest, *out};
     return MP_OK;

@@ -29,12 +29,12 @@ typedef struct mp_rater {
     mp_problem problem;
     struct mp_known_cost *known; /* the planner's answers so far */
     int known_count, known_limit;
-    int64_t effort_left; /* a move that would take more to plan is rated illegal */
-    mp_error refusal;    /* the planner's last, if its status is not MP_OK */
+    int64_t work;       /* the planner's so far */
+    int64_t cell_limit; /* a move with more is rated illegal, and not planned */
+    mp_error refusal;   /* the planner's last, if its status is not MP_OK */
 } mp_rater;
 
-/* The rater remembers up to `known_limit` answers, in the request's arena. Its effort is unbounded.
- */
+/* The rater remembers up to `known_limit` answers, in the request's arena. */
 mp_status mp_rater_init(mp_rater *rater, mp_rule *rule, int known_limit);
 
 /* Applies the choice and rates it. Only asking the planner can fail. */

@@ -14,9 +14,9 @@ enum {
     LEAST_CANDIDATES = 2048,
     EXPANSIONS = 32,          /* neighbourhoods that fit in the budget of a large mesh */
     TENSOR_GUESSES = 1 << 18, /* candidates x tensors, which bounds calls with many tensors */
-    PLANNER_EFFORT = 384,     /* as mp_move_effort counts */
-    ASSURED_GUESSES = 2,
-    ASSURED_EFFORT = 1 << 15,
+    PLANNER_WORK = 1 << 17,   /* as mp_plan_appraise counts: a few milliseconds */
+    KNOWN_PLANS = 384,
+    ASSURED_CELLS = 1 << 21,
     DECISION_SLOTS = 1024,
 };
 
@@ -128,7 +128,7 @@ static mp_status start_search(search *s, mp_rule *rule)
     MP_ALLOC(arena, s->heap, s->limit, rule->err);
     MP_ALLOC(arena, s->seen, s->seen_mask + 1, rule->err);
     memset(s->seen, 0, (s->seen_mask + 1) * sizeof *s->seen);
-    return mp_rater_init(&s->rater, rule, PLANNER_EFFORT);
+    return mp_rater_init(&s->rater, rule, KNOWN_PLANS);
 }
 
 static bool found_free_choice(const search *s)
@@ -149,9 +149,29 @@ static mp_status explore(search *s)
         const entry *next = &s->entries[pop(s)];
         if (found_free_choice(s) && !mp_rating_below(&next->guess, &s->best))
             break;
-        if (could_win(s, next) && next->guess.of[MP_RATE_BYTES] == 0)
+        if (could_win(s, next) && next->guess.of[MP_RATE_BYTES] == 0 &&
+            s->rater.work < PLANNER_WORK)
             MP_TRY(try_entry(s, (int)(next - s->entries)));
         mp_candidate_neighbours(&s->space, &next->candidate, visit, s);
+    }
+    return MP_OK;
+}
+
+/* The best legal guess is priced whatever that takes, as its plans are needed anyway; unless they
+ * have so many blocks that they may pass the planner's limits. */
+static mp_status price_best_guesses(search *s)
+{
+    s->heap_count = 0;
+    for (int i = 0; i < s->count; i++)
+        if (could_win(s, &s->entries[i]))
+            push(s, i);
+    int64_t work_limit = s->rater.work + PLANNER_WORK;
+    for (bool first = true; s->heap_count > 0 && s->rater.work < work_limit; first = false) {
+        int index = pop(s);
+        bool assured = first || s->best.of[MP_RATE_FAULTS];
+        s->rater.cell_limit = assured ? ASSURED_CELLS : work_limit - s->rater.work;
+        if (could_win(s, &s->entries[index]))
+            MP_TRY(try_entry(s, index));
     }
     return MP_OK;
 }
@@ -167,26 +187,11 @@ static mp_status run_search(search *s, mp_choice *as_read)
         if (found_free_choice(s))
             return MP_OK;
     }
-    s->rater.effort_left = PLANNER_EFFORT;
+    s->rater.work = 0;
+    s->rater.cell_limit = PLANNER_WORK;
     MP_TRY(explore(s));
-    s->heap_count = 0;
-    for (int i = 0; i < s->count; i++)
-        if (could_win(s, &s->entries[i]))
-            push(s, i);
-    /* The best guesses are priced whatever that takes, unless a plan with so many blocks may pass
-     * the planner's limits. */
-    for (int tried = 0; s->heap_count > 0 && s->rater.effort_left > 0;) {
-        int index = pop(s);
-        if (!could_win(s, &s->entries[index]))
-            continue;
-        int64_t left = s->rater.effort_left;
-        bool assured = tried++ < ASSURED_GUESSES;
-        s->rater.effort_left = assured ? ASSURED_EFFORT : left;
-        MP_TRY(try_entry(s, index));
-        if (assured)
-            s->rater.effort_left = left;
-    }
-    s->rater.effort_left = INT64_MAX;
+    MP_TRY(price_best_guesses(s));
+    s->rater.cell_limit = INT64_MAX;
     return s->best.of[MP_RATE_FAULTS] ? try_entry(s, 0) : MP_OK;
 }
 

@@ -84,21 +84,31 @@ mp_status mp_plan_build(mp_arena *arena, const mp_problem *problem, const mp_pla
     return MP_OK;
 }
 
-static mp_status estimate(mp_arena *arena, const mp_problem *problem, mp_cost *out, mp_error *err)
+static mp_status estimate(mp_planner *planner, mp_cost *out, mp_error *err)
 {
-    mp_planner planner;
     const mp_route *route;
-    MP_TRY(mp_planner_init(&planner, arena, problem, err));
-    MP_TRY(mp_planner_run(&planner, &route, err));
-    return mp_route_cost(&planner, route, out) ? MP_OK : mp_arena_fail(arena, err);
+    MP_TRY(mp_planner_run(planner, &route, err));
+    return mp_route_cost(planner, route, out) ? MP_OK : mp_arena_fail(planner->arena, err);
+}
+
+mp_status mp_plan_appraise(mp_arena *arena, const mp_problem *problem, mp_cost *out, int64_t *work,
+                           mp_error *err)
+{
+    mp_arena_mark mark = mp_arena_here(arena);
+    mp_planner planner;
+    mp_status status = mp_planner_init(&planner, arena, problem, err);
+    if (status == MP_OK)
+        status = estimate(&planner, out, err);
+    /* With a topology it also finds every rank's node, which its own budgets leave out. */
+    *work += planner.work + (planner.timed ? problem->src.mesh.rank_count : 0);
+    mp_arena_rewind(arena, mark);
+    return status;
 }
 
 mp_status mp_plan_estimate(mp_arena *arena, const mp_problem *problem, mp_cost *out, mp_error *err)
 {
-    mp_arena_mark mark = mp_arena_here(arena);
-    mp_status status = estimate(arena, problem, out, err);
-    mp_arena_rewind(arena, mark);
-    return status;
+    int64_t work = 0;
+    return mp_plan_appraise(arena, problem, out, &work, err);
 }
 
 int64_t mp_plan_least_traffic(mp_arena *arena, const mp_problem *problem)

@@ -119,7 +119,11 @@ def run_locally(answer, tiles):
 
 def nominate(answer, tile):
     """The tile's extremes and their indices in the whole tensor."""
-    largest, args, shape = "max" in answer["op"], answer["args"], answer["outputs"][0]["local_shape"]
+    largest, args, shape = (
+        "max" in answer["op"],
+        answer["args"],
+        answer["outputs"][0]["local_shape"],
+    )
     if tile.numel() == 0:
         return tile.new_full(shape, -math.inf if largest else math.inf), torch.full(shape, LOSER)
     offsets = {f["dim"]: f["offset"] for f in answer["fixups"] if f["kind"] == "offset"}
@@ -137,7 +141,7 @@ def run_election(mesh, answers, tiles):
     """Each rank's outputs, with the values reduced as the fix-up's plan says."""
     election = answers[0]["fixups"][-1]
     kind = "max" if "max" in answers[0]["op"] else "min"
-    assert {step.get("reduce", kind) for step in election["plan"]["steps"]} <= {kind}
+    assert {step.get("reduce", kind) for step in election["plan"].get("steps", [])} <= {kind}
     values, indices = zip(*map(nominate, answers, tiles), strict=True)
     best = finish(values, Layout((), [(axis, kind) for axis in election["axes"].split(",")]), mesh)
     return [

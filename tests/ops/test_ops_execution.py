@@ -171,7 +171,9 @@ def test_pending_reductions_pass_only_where_the_types_keep_them(dtype):
         terms, total = draw_terms([64], dtype, kind)
         if name == "neg" and dtype == torch.bool:
             continue
-        *made, expected = (op_calls.run(name, [*before, x, *after], args)[0] for x in [*terms, total])
+        *made, expected = (
+            op_calls.run(name, [*before, x, *after], args)[0] for x in [*terms, total]
+        )
         layouts = [*[whole] * len(before), Layout(((),), (("a", kind),)), *[whole] * len(after)]
         asked = request_for(name, "a=2", [*before, total, *after], layouts, args)
         cases.append((asked, made, expected))

@@ -1,6 +1,7 @@
 """DTensor's redistribution planners, run alone on a fake process group."""
 
 import itertools
+import math
 
 import torch
 import torch.distributed as dist
@@ -54,21 +55,20 @@ def uncached_seconds(cases, search):
     return for_each(cases, measure)
 
 
+def moved_elements(source, target, search=None):
+    """Counting a real all-to-all and reduce-scatter, which gloo lacks, and a ring all-reduce."""
+    tile, moved = math.prod(source.shape) / source.num_shards, 0
+    for step in _redistribute._gen_transform_infos_non_cached(source, target, search):
+        size = source.mesh.size(step.mesh_dim)
+        before, after = step.src_dst_placements
+        cut_before, cut_after = (not (p.is_replicate() or p.is_partial()) for p in (before, after))
+        if before.is_partial():
+            moved += tile * (size - 1) / size * (1 if cut_after else 2)
+        elif cut_before:
+            moved += tile * (size - 1) / (size if cut_after else 1)
+        tile *= size ** (cut_before - cut_after)
+    return moved
+
+
 def traffic(cases, search):
-    """Elements that its plans move, counting a real all-to-all, which it lacks on gloo."""
-
-    def measure(case, source, target):
-        tile, moved = case.tile_elements(case.source), 0
-        for step in _redistribute._gen_transform_infos_non_cached(source, target, search):
-            size = source.mesh.size(step.mesh_dim)
-            before, after = step.src_dst_placements
-            if before.is_replicate():
-                tile /= size
-            elif after.is_replicate():
-                moved += tile * (size - 1)
-                tile *= size
-            else:
-                moved += tile * (size - 1) / size
-        return moved
-
-    return for_each(cases, measure)
+    return for_each(cases, lambda _, source, target: moved_elements(source, target, search))

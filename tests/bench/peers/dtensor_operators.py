@@ -1,7 +1,5 @@
 """DTensor's sharding propagation, run alone on a fake process group."""
 
-import math
-
 import torch
 from harness import seconds
 from peers import dtensor
@@ -9,6 +7,7 @@ from torch.distributed.tensor import DTensor, Partial, _redistribute
 from torch.distributed.tensor._dtensor_spec import DTensorSpec
 from torch.distributed.tensor._op_schema import OpSchema
 from torch.distributed.tensor.debug import _clear_sharding_prop_cache
+from torch.utils._python_dispatch import TorchDispatchMode
 
 aten = torch.ops.aten
 OPERATORS = {
@@ -27,21 +26,6 @@ def with_pending(plain, call):
         for axis, placement in zip(call.sizes, plain.placements, strict=True)
     ]
     return DTensorSpec(plain.mesh, tuple(placements), plain.tensor_meta, plain.shard_order)
-
-
-def moved_elements(source, target):
-    """Counting a real all-to-all and reduce-scatter, and a ring all-reduce."""
-    tile, moved = math.prod(source.shape) / source.num_shards, 0
-    for step in _redistribute._gen_transform_infos_non_cached(source, target, None):
-        size = source.mesh.size(step.mesh_dim)
-        before, after = step.src_dst_placements
-        cut_before, cut_after = (not (p.is_replicate() or p.is_partial()) for p in (before, after))
-        if before.is_partial():
-            moved += tile * (size - 1) / size * (1 if cut_after else 2)
-        elif cut_before:
-            moved += tile * (size - 1) / (size if cut_after else 1)
-        tile *= size ** (cut_before - cut_after)
-    return moved
 
 
 def propagate(calls):
@@ -65,7 +49,33 @@ def propagate(calls):
             except (RuntimeError, NotImplementedError):
                 continue
             needed = answer.redistribute_schema.args_spec if answer.needs_redistribute else specs
-            return seconds(run, before=forget), sum(map(moved_elements, specs, needed))
+            return seconds(run, before=forget), sum(map(dtensor.moved_elements, specs, needed))
         return None
+
+    return dtensor.for_each(calls, measure)
+
+
+class GatheredBytes(TorchDispatchMode):
+    total = 0
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        if DTensor in types:
+            return NotImplemented  # come back with the operators on its tiles
+        result = func(*args, **kwargs or {})
+        if "all_gather" in func.name():
+            self.total += result.nbytes - args[0].nbytes
+        return result
+
+
+def argmax_bytes(calls):
+    """Its argmax bypasses propagation and gathers by itself, so this runs it."""
+
+    def measure(call, spec, _):
+        tensor = torch.distributed.tensor.zeros(
+            call.shape, device_mesh=spec.mesh, placements=spec.placements
+        )
+        with GatheredBytes() as gathered:
+            tensor.argmax(call.dim)
+        return gathered.total
 
     return dtensor.for_each(calls, measure)

@@ -26,6 +26,7 @@ class Call(cases.Case):
             "sum": {"dim": [self.dim]},
             "split": {"split_size_or_sections": self.shape[self.dim] // 3, "dim": self.dim},
             "mm": {},
+            "argmax": {"dim": self.dim},
         }[self.op]
 
     def asked(self, **fields):
@@ -114,6 +115,35 @@ def resolving(bench):
     ratios = [(own + 1) / (peer + 1) for own, peer in zip(moved, theirs, strict=True)]
     worst = f"worst: {calls[ratios.index(max(ratios))]}"
     yield Row("resolve, bytes over DTensor's, worst", "x", max(ratios), goal=at_most(1), note=worst)
+
+
+@benchmark
+def resolving_at_scale(bench):
+    rng, mesh = bench.random("at scale"), "pp=4,dp=32,ep=8,cp=2,tp=8"
+    calls = [random_call(rng, "mm", mesh) for _ in range(bench.size(5, 30))]
+    uneven = [dataclasses.replace(call, shape=(50257, 50257)) for call in calls]
+    requests = [call.asked(resolve=True, ranks_per_node=8, rank=0) for call in uneven]
+    ours = bench.driver("infer", lines=requests)
+    yield Row("resolve mm, 16,384 ranks, uneven, with a topology", "s", ours)
+
+
+@benchmark
+def election(bench):
+    from peers import dtensor_operators
+
+    calls = [
+        c for c in draw_calls(bench, "argmax", bench.size(4, 20), legal=False) if not c.pending
+    ]
+    theirs = dtensor_operators.argmax_bytes(calls)
+    free = bench.batch([call.asked(resolve=True) for call in calls])
+    # DTensor leaves nothing pending.
+    finished = [answer["outputs"][0]["layout"].partition(";")[0] for answer in free]
+    answers = bench.batch([c.asked(wanted=[w]) for c, w in zip(calls, finished, strict=True)])
+    ours = [answer["cost"]["traffic"] for answer in answers]
+    worst = max(own / peer for own, peer in zip(ours, theirs, strict=True))
+    note = f"over a sharded dimension; {worst:.2f} x DTensor's on the worst case"
+    name = "resolve argmax, bytes moved"
+    yield Row(name, "B", ours, theirs, "DTensor", times_better(1), statistics.mean, note=note)
 
 
 def transformer(layers):
