@@ -154,6 +154,10 @@ mp_status mp_derive_scatter(mp_rule *rule)
     int ndim = rule->inputs[0].shape.ndim;
     const char *reduce = rule->row->reduce ? "add" : NULL;
     MP_TRY(mp_arg_text(rule, "reduce", &reduce));
+    if (reduce && strcmp(reduce, "none") == 0) { /* MindSpore's default */
+        reduce = NULL;
+        mp_arg_remove(rule, "reduce");
+    }
     bool adds = reduce && strcmp(reduce, "add") == 0;
     if (reduce && !adds && strcmp(reduce, "multiply") != 0)
         return mp_fail(rule->err, MP_EINVAL,

@@ -45,6 +45,13 @@ mp_status mp_derive_negation(mp_rule *rule)
     return mp_derive_pointwise(rule);
 }
 
+mp_status mp_derive_clamp(mp_rule *rule)
+{
+    if (rule->input_count == 1 && rule->arg_count == 0)
+        return mp_fail(rule->err, MP_EINVAL, "args.min: missing; clamp needs a min or a max");
+    return mp_derive_pointwise(rule);
+}
+
 mp_status mp_derive_masked_fill(mp_rule *rule)
 {
     if (rule->input_count == 3 && rule->inputs[2].shape.ndim > 0)

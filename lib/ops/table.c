@@ -107,7 +107,8 @@ POINTWISE(maximum, "input other", "A pending max or min passes.",
           .terms = "12", .passes = {ORDER, ORDER}, .joint = 1 << MP_REDUCE_MAX);
 POINTWISE(minimum, "input other", "A pending max or min passes.",
           .terms = "12", .passes = {ORDER, ORDER}, .joint = 1 << MP_REDUCE_MIN);
-POINTWISE(clamp, "input min? max?", "A pending max or min passes.", .terms = "123", .passes = {ORDER});
+KIND(clamp, "element-wise", "input min? max?", "A pending max or min passes.",
+     .terms = "123", .passes = {ORDER}, .derive = mp_derive_clamp);
 POINTWISE(conjunction, "input other", "A pending all or any passes.",
           .terms = "12", .passes = {MP_KINDS_LOGIC, MP_KINDS_LOGIC}, .joint = 1 << MP_REDUCE_ALL);
 POINTWISE(disjunction, "input other", "A pending all or any passes.",
@@ -242,8 +243,8 @@ static const mp_op_row rows[] = {
     ROW("long", "", cast, "", .dtype = "i64"),
     ROW("bool", "", cast, "", BOOLEAN),
     ROW("neg", "negative Neg", negation, ""),
-    ROW("relu", "ReLU", increasing, ""),
-    ROW("relu6", "ReLU6", increasing, ""),
+    ROW("relu", "ReLU", increasing, "inplace?"),
+    ROW("relu6", "ReLU6", increasing, "inplace?"),
     ROW("sigmoid", "Sigmoid", increasing, "", INEXACT),
     ROW("tanh", "Tanh", increasing, "", INEXACT),
     ROW("exp", "Exp", increasing, "", INEXACT),
@@ -271,10 +272,11 @@ static const mp_op_row rows[] = {
     ROW("tan", "Tan", unary, "", INEXACT),
     ROW("cosh", "Cosh", unary, "", INEXACT),
     ROW("gelu", "GeLU GeluExt", unary, "approximate?"),
-    ROW("silu", "SiLU", unary, ""),
-    ROW("mish", "Mish MishExt", unary, ""),
-    ROW("elu", "Elu EluExt", unary, "alpha?"),
-    ROW("leaky_relu", "LeakyReLUExt", unary, "negative_slope?"),
+    ROW("silu", "SiLU", unary, "inplace?"),
+    ROW("mish", "Mish MishExt", unary, "inplace?"),
+    ROW("elu", "Elu EluExt", unary, "alpha? inplace?"),
+    ROW("leaky_relu", "LeakyReLUExt", unary, "negative_slope? inplace?"),
+    ROW("dropout", "", unary, "p? training? inplace?"),
     ROW("softplus", "Softplus SoftplusExt", unary, "beta? threshold?"),
     ROW("nan_to_num", "NanToNum", unary, "nan? posinf? neginf?"),
     ROW("isnan", "IsNan", unary, "", BOOLEAN),

@@ -41,7 +41,8 @@ mp_status mp_op_find(const char *name, const mp_op_row **out, mp_error *err);
 
 /* pointwise.c */
 mp_status mp_derive_pointwise(mp_rule *rule), mp_derive_negation(mp_rule *rule),
-    mp_derive_masked_fill(mp_rule *rule), mp_derive_layer_norm(mp_rule *rule);
+    mp_derive_clamp(mp_rule *rule), mp_derive_masked_fill(mp_rule *rule),
+    mp_derive_layer_norm(mp_rule *rule);
 
 /* reductions.c */
 mp_status mp_derive_reduction(mp_rule *rule), mp_derive_extreme(mp_rule *rule),

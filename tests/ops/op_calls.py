@@ -472,6 +472,11 @@ def unary(draw, _):
     return operands(draw, draw.values, 1), {}
 
 
+@draws("dropout")
+def dropout(draw, _):
+    return operands(draw, draw.values, 1), draw.pick({"p": 0}, {"p": 0.5, "training": False})
+
+
 def reducing(name):
     """PyTorch reads an empty list as all dimensions, and its prod takes only one."""
 
@@ -540,6 +545,7 @@ RUNNERS = {
     **dict.fromkeys(("split", "SplitTensor", "split_with_sizes"), torch.functional.split),
     **{name: normalising(name) for name in ("layer_norm", "rms_norm")},
     "embedding": functional.embedding,
+    "dropout": functional.dropout,
     "tensor_split": lambda x, indices_or_sections, dim: x.tensor_split(indices_or_sections, dim),
     "slice": torch.ops.aten.slice,
     "view": lambda x, shape: x.contiguous().view(shape),

@@ -265,7 +265,7 @@ def test_calls_are_invalid_where_pytorch_refuses_them(name):
             continue  # its output_size is judged by the counts' values
         if beyond_pytorchs_kernels(name, [tensor.ndim for tensor in tensors], args):
             continue
-        if -1 in args.get("normalized_shape", []) or args.get("dropout_p"):
+        if -1 in args.get("normalized_shape", []) or args.get("dropout_p") or name == "dropout":
             continue  # an unknown extent here; checked by only some of PyTorch's kernels
         tensors = [x if x.is_floating_point() else torch.zeros_like(x) for x in tensors]
         whole = [Layout(((),) * x.ndim) for x in tensors]
