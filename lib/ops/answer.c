@@ -22,13 +22,10 @@ static mp_status keep_layout(const mp_op_context *context, const mp_layout *layo
     return *out ? MP_OK : mp_arena_fail(context->arena, context->err);
 }
 
-static mp_status view_move(const mp_op_context *context, mp_move move, const mp_view **out)
+static mp_status view_move(const mp_op_context *context, mp_move move, mp_view *view)
 {
     mp_problem problem;
     const mp_plan *plan;
-    mp_view *view;
-    MP_ALLOC(context->arena, view, 1, context->err);
-    *out = view;
     mp_arena_mark mark = mp_arena_here(context->arena);
     mp_move_problem_init(context, &problem);
     mp_move_problem_set(move, &problem);
@@ -47,9 +44,12 @@ static mp_status view_move(const mp_op_context *context, mp_move move, const mp_
 mp_status mp_answer_move(const mp_op_context *context, mp_move move, const mp_view **plan,
                          mp_inference *answer)
 {
-    MP_TRY(view_move(context, move, plan));
-    mp_sign_digest(&answer->fingerprint, (*plan)->fingerprint);
-    mp_cost_accumulate(&answer->cost, &(*plan)->cost, move.slot->dtype->bytes);
+    mp_view *view;
+    MP_ALLOC(context->arena, view, 1, context->err);
+    MP_TRY(view_move(context, move, view));
+    mp_sign_digest(&answer->fingerprint, view->fingerprint);
+    mp_cost_accumulate(&answer->cost, &view->cost, move.slot->dtype->bytes);
+    *plan = view;
     return MP_OK;
 }
 
