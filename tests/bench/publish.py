@@ -47,6 +47,7 @@ def plot_ratios(results):
     bars = axes.barh(range(len(results)), [r["ratio"] - 1 for r in results], left=1, color=colours)
     axes.bar_label(bars, [report.quantity(r["ratio"], "x") for r in results], padding=2, fontsize=7)
     axes.set_xscale("log")
+    axes.set_xlim(left=min(1, *(result["ratio"] for result in results)) / 4)  # room for a label
     axes.set_xlabel("times faster than the peer (red: short of the goal)")
     return save(figure, "benchmark-speed")
 
