@@ -37,9 +37,10 @@ def test_the_wheel_installs_with_its_command_and_needs_only_libc(tmp_path):
     run(*pip, "wheel", "--no-build-isolation", "--no-deps", quick, f"git+{sources.as_uri()}")
     shutil.rmtree(sources)
     (wheel,) = tmp_path.glob("meshplan-*-cp310-abi3-*.whl")
-    assert {"meshplan/py.typed", "meshplan/torch/__init__.py"} <= set(
-        zipfile.ZipFile(wheel).namelist()
-    )
+    files = zipfile.ZipFile(wheel).namelist()
+    assert {"meshplan/py.typed", "meshplan/torch/__init__.py"} <= set(files)
+    licensed = {Path(file).parent.name for file in files if ".dist-info/licenses/" in file}
+    assert licensed >= {"protobuf-c", "yajl", "xxhash"}
 
     run(sys.executable, "-m", "venv", "--without-pip", "venv")
     python, command = tmp_path / "venv/bin/python", tmp_path / "venv/bin/meshplan"
