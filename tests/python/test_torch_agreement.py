@@ -2,6 +2,7 @@
 
 import functools
 import random
+import weakref
 from dataclasses import replace
 from unittest import mock
 
@@ -10,7 +11,15 @@ import pytest
 import torch
 import torch.distributed as dist
 from meshplan import DisagreementError, Layout, Link, Mesh, Topology
-from meshplan.torch import _job, _move, configure, redistribute, redistribute_local
+from meshplan.torch import (
+    _job,
+    _move,
+    configure,
+    describe,
+    redistribute,
+    redistribute_local,
+    transfer,
+)
 from support.world import World
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
@@ -109,6 +118,54 @@ def test_groups_are_reused_and_made_once_by_their_members():
     with World(8) as world:
         assert world.run(run_counting_groups) == [[0, 0, 0, 1, 1]] * 8
         world.run(run_overlapping_teams)
+
+
+def run_beside_a_fake_group():
+    import torch.testing._internal.distributed.fake_pg
+
+    mesh = DeviceMesh("cpu", [[0, 1], [2, 3]], mesh_dim_names=("dp", "tp"))
+    mesh._flatten(backend_override="fake")
+    tensor = DTensor.from_local(torch.tensor([dist.get_rank()]), mesh, [Shard(0)] * 2)
+    assert redistribute(tensor, [Replicate()] * 2).to_local().tolist() == [0, 1, 2, 3]
+
+
+def run_with_meshes_rebuilt():
+    configure(transport="collectives")
+    for _ in range(2):
+        mesh = DeviceMesh("cpu", [[0, 1], [2, 3]], mesh_dim_names=("dp", "cp"))
+        tensor = DTensor.from_local(torch.tensor([dist.get_rank()]), mesh, [Shard(0)] * 2)
+        got = redistribute(tensor, [Shard(0), Replicate()])
+        assert got.device_mesh is mesh
+        assert got.to_local().tolist() == mesh.mesh[dist.get_rank() // 2].tolist()
+        dist.barrier()
+        for group in mesh.get_all_groups():
+            dist.destroy_process_group(group)
+
+
+def run_in_a_new_job(store):
+    """The ranks swap their numbers, so that nothing remembered from before is right."""
+    rank = dist.get_rank()
+    gather(4)
+    dist.barrier()
+    dist.destroy_process_group()
+    dist.init_process_group("gloo", f"file://{store}", rank=3 - rank, world_size=4)
+    assert gather(4).tolist() == [0, 1, 2, 3]
+    source, target = {"w": torch.ones(2)} if rank == 0 else {}, {"w": torch.zeros(2)}
+    manifest = describe(source, target)
+    transfer(manifest, source, target)
+    assert target["w"].all()
+
+    default = weakref.ref(dist.group.WORLD)
+    dist.barrier()
+    dist.destroy_process_group()
+    assert default() is None, "it keeps its store, and a new job at that address would hang"
+
+
+def test_no_fake_or_destroyed_group_is_used_or_kept(tmp_path):
+    with World(4) as world:
+        world.run(run_beside_a_fake_group)
+        world.run(run_with_meshes_rebuilt)
+        world.run(run_in_a_new_job, tmp_path / "store")
 
 
 def topologies_used():

@@ -236,6 +236,36 @@ def test_dtypes_second_derivatives_async_inputs_and_compile(world4):
     world4.run(run_as_a_drop_in)
 
 
+def run_accumulating_gradients():
+    ones = torch.ones(4, 6)
+    # Nothing moves in either case, so both leaves are offered the same local gradient.
+    for mesh, src, dst in [
+        (meshes()[0], [Shard(0), R], [Shard(0), R]),
+        (DeviceMesh("cpu", [[0], [1], [2], [3]]), [Shard(0), Shard(1)], [Shard(0), R]),
+    ]:
+        leaves = [distribute_tensor(ones, mesh, src).requires_grad_() for _ in range(2)]
+        for _ in range(2):
+            total = redistribute(leaves[0], dst) + redistribute(leaves[1], dst)
+            (total * distribute_tensor(3 * ones, mesh, dst)).to_local().sum().backward()
+        for leaf in leaves:
+            assert_same(leaf.grad.to_local(), tile_of(6 * ones, mesh, src), src)
+
+
+def test_leaves_never_share_a_gradient(world4):
+    world4.run(run_accumulating_gradients)
+
+
+def run_without_data():
+    mesh, whole = meshes()[1], torch.empty(5, 6)
+    tensor = wrap(tile_of(whole, mesh, [Shard(0), R]).to("meta"), mesh, [Shard(0), R], whole)
+    got = redistribute(tensor, [Shard(1), Shard(0)]).to_local()
+    assert (got.is_meta, got.shape) == (True, tile_of(whole, mesh, [Shard(1), Shard(0)]).shape)
+
+
+def test_a_meta_tensor_gets_its_new_shape(world4):
+    world4.run(run_without_data)
+
+
 def run_inference():
     tensor = spread(torch.ones(4, 6), meshes()[0], [Shard(0), Shard(1)])
     (rows,) = infer("sum", tensor, dim=1).outputs

@@ -77,6 +77,8 @@ def check_case(rng, src, dst, shape):
     if linear:
         weights = random_values(rng, result.shape) * 72
         (expected,) = torch.autograd.grad(result, terms, weights)
+        if got.data_ptr() != tile.data_ptr():
+            got.add_(1)  # a result is the caller's to change
         got.backward(scrambled(random.Random(rank), term_of(weights, dst, axes, rank)))
         assert_same(tile.grad, term_of(expected, src, axes, rank), f"backward: {case}")
 

@@ -104,6 +104,8 @@ def run_bad_buffers():
         (torch.zeros(8, 1).half(), "is torch.float16, but the manifest has torch.float32"),
         (source["v"].view(8, 1), "shares memory with"),
         (elsewhere, "lies as Layout"),
+        (torch.zeros(1, 1).expand(8, 1), "expanded view"),
+        (torch.zeros(8, 1, device="meta"), "holds no data"),
     ]:
         target = {"v": torch.zeros(8, 1), "w": bad if rank == 1 else torch.zeros(8, 1)}
         kind, text = (ValueError, error) if rank == 1 else (DisagreementError, "rank 1 failed")
@@ -120,6 +122,20 @@ def run_bad_buffers():
 
 def test_a_bad_buffer_on_one_rank_stops_all_before_any_write(world4):
     world4.run(run_bad_buffers)
+
+
+def run_with_an_engines_tensors():
+    whole, rank = random_values(random.Random(SEED), [4, 6]), dist.get_rank()
+    with torch.inference_mode():
+        target = {"w": torch.zeros(6, 4).double().t()}
+    # What one rank holds first must not choose the device that all have to meet on.
+    source = {"unused": torch.empty(1, device="meta"), "w": whole} if rank == 0 else {}
+    transfer(describe(source, target), source, target)
+    assert_same(target["w"], whole)
+
+
+def test_inference_tensors_are_filled_whatever_devices_the_ranks_hold(world4):
+    world4.run(run_with_an_engines_tensors)
 
 
 def run_described():
@@ -146,6 +162,9 @@ def run_described():
         assert_same(target["plain"], whole["plain"])
     with pytest.raises(ValueError, match=r"no rank has a source for target\['new'\]"):
         describe(source, {"new": torch.zeros(1)} if rank == 6 else {})
+    shards = {"w": whole["w"].chunk(2, 1)[rank % 2]}
+    with pytest.raises(ValueError, match=r"source\['w'\] has different values on ranks 0 and 1"):
+        describe(shards, {"w": torch.zeros(7, 3).double()})
 
 
 def test_a_manifest_is_read_off_state_dicts(world8):

@@ -39,8 +39,7 @@ def connect(
     global _client
     timeout_ms = math.ceil((timeout or 0) * 1000)
     _client = _native.new_client(mode, os.fspath(socket or ""), timeout_ms, cache_bytes or 0)
-    for forget in _forgetters:
-        forget()
+    forget_remembered()
 
 
 def counters() -> dict[str, int]:
@@ -53,6 +52,11 @@ def remembered(function: Callable[P, T]) -> Callable[P, T]:
     cached = functools.lru_cache(maxsize=1024)(function)
     _forgetters.append(cached.cache_clear)
     return cast("Callable[P, T]", cached)
+
+
+def forget_remembered() -> None:
+    for forget in _forgetters:
+        forget()
 
 
 def _plain(value: Any) -> object:

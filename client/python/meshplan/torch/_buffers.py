@@ -30,12 +30,6 @@ class Key(NamedTuple):
         return f"{self.end}[{self.name!r}]"
 
 
-def travel_device(given: torch.device | str | None, *state_dicts: StateDict) -> torch.device:
-    tensors = (tensor for state_dict in state_dicts for tensor in state_dict.values())
-    first = next((t.device for t in tensors if isinstance(t, torch.Tensor)), None)
-    return torch.device(given or first or torch.get_default_device())
-
-
 @functools.cache
 def canonical_dtype(given: object) -> str:
     return _native.parse_dtype("" if given is None else encode(given).strip('"'))
@@ -74,8 +68,11 @@ class _Need:
         cast = key.end == "source" and _casts(local.dtype) and _casts(self.dtype)
         if local.dtype != self.dtype and not cast:
             raise ValueError(f"{key} is {local.dtype}, but the manifest has {self.dtype}")
-        if key.end == "target" and (given.is_conj() or given.is_neg()):
-            raise ValueError(f"{key} is a conjugated or negated view, which cannot be written")
+        if local.is_meta:
+            raise ValueError(f"{key} is on the meta device, which holds no data")
+        expanded = any(n > 1 and not s for n, s in zip(local.shape, local.stride(), strict=True))
+        if key.end == "target" and (given.is_conj() or given.is_neg() or expanded):
+            raise ValueError(f"{key} is a conjugated, negated or expanded view: not writable")
         if isinstance(given, DTensor) and any(p.is_partial() for p in given.placements):
             raise ValueError(f"{key} has a pending reduction: {given.placements}")
         fits = local.ndim == len(self.extents) and all(map(int.__ge__, local.shape, self.extents))

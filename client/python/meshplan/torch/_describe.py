@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -15,8 +16,9 @@ from meshplan._client import encode
 from meshplan._layout import Layout
 from meshplan._manifest import Manifest, Weight
 from meshplan._mesh import Mesh
-from meshplan.torch._buffers import StateDict, travel_device
+from meshplan.torch._buffers import StateDict
 from meshplan.torch._job import current_job
+from meshplan.torch._move import settled
 from meshplan.torch._placements import layout_of
 
 
@@ -29,10 +31,20 @@ class _Tensor(NamedTuple):
     layout: str
 
 
+def _sample(tensor: torch.Tensor) -> str:
+    """A digest of a few values, which tells copies from different shards of one shape."""
+    local = settled((tensor._local_tensor if isinstance(tensor, DTensor) else tensor).detach())
+    if local.is_meta or not local.numel():
+        return ""
+    few = local[tuple(slice(None, None, extent // 8 + 1) for extent in local.shape)]
+    packed = few.clone(memory_format=torch.contiguous_format).flatten().view(torch.uint8)
+    return hashlib.blake2b(bytes(packed.tolist()), digest_size=6).hexdigest()
+
+
 def _report(state_dicts: dict[str, StateDict], rank: int) -> str:
     """The copies of tensors on whose meshes this rank is the first, by mesh, as JSON."""
     alone = Mesh("dim_0=1", [rank])
-    by_mesh: dict[Mesh, list[_Tensor]] = defaultdict(list)
+    by_mesh: dict[Mesh, list[tuple[_Tensor, str]]] = defaultdict(list)
     for end, tensors in state_dicts.items():
         for name, tensor in tensors.items():
             if isinstance(tensor, DTensor):
@@ -41,9 +53,12 @@ def _report(state_dicts: dict[str, StateDict], rank: int) -> str:
                 layout = Layout.from_dims(alone, [()] * tensor.ndim)
             else:
                 continue
+            if layout.mesh.ranks[0] != rank:
+                continue
             described = list(tensor.shape), str(tensor.dtype), str(layout.mesh), str(layout)
-            by_mesh[layout.mesh].append(_Tensor(end, name, *described))
-    return encode([(mesh.ranks, held) for mesh, held in by_mesh.items() if mesh.ranks[0] == rank])
+            sample = _sample(tensor) if end == "source" else ""
+            by_mesh[layout.mesh].append((_Tensor(end, name, *described), sample))
+    return encode([(mesh.ranks, held) for mesh, held in by_mesh.items()])
 
 
 class _Copies:
@@ -52,6 +67,7 @@ class _Copies:
     def __init__(self, tensor: _Tensor) -> None:
         self.tensor = tensor
         self.rank_lists: list[tuple[int, ...]] = []
+        self.first_rank_with: dict[str, int] = {}  # each sample
 
     def layout(self, mesh: Callable[[str, tuple[tuple[int, ...], ...]], Mesh]) -> Layout:
         return Layout(mesh(self.tensor.axes, tuple(self.rank_lists)), self.tensor.layout)
@@ -62,7 +78,8 @@ def _collect(reports: list[str]) -> dict[tuple[str, str], _Copies]:
     for report in reports:
         for listed, tensors in json.loads(report):
             ranks = tuple(listed)
-            for tensor in map(_Tensor._make, tensors):
+            for fields, sample in tensors:
+                tensor = _Tensor(*fields)
                 copies = found.setdefault((tensor.end, tensor.name), _Copies(tensor))
                 if tensor != copies.tensor:
                     raise ValueError(
@@ -70,6 +87,7 @@ def _collect(reports: list[str]) -> dict[tuple[str, str], _Copies]:
                         f"{copies.tensor} and {tensor}"
                     )
                 copies.rank_lists.append(ranks)
+                copies.first_rank_with.setdefault(sample, ranks[0])
     return found
 
 
@@ -86,6 +104,12 @@ def _weights(found: dict[tuple[str, str], _Copies]) -> Iterator[Weight]:
             raise ValueError(f"no rank has a source for target[{name!r}]")
         if held.tensor.shape != shape:
             raise ValueError(f"source[{name!r}] has shape {held.tensor.shape}, its target {shape}")
+        if len(held.first_rank_with) > 1:
+            one, other, *_ = held.first_rank_with.values()
+            raise ValueError(
+                f"source[{name!r}] has different values on ranks {one} and {other}. Give shards as "
+                "one DTensor, or write a Manifest; or leave it out on all ranks but one"
+            )
         yield Weight(
             name, tuple(shape), wanted.tensor.dtype, held.layout(mesh), wanted.layout(mesh)
         )
@@ -106,7 +130,8 @@ def describe(
     """
     job, source, target = current_job(), source or {}, target or {}
     everyone = range(job.default.size()) if ranks is None else ranks
-    team = job.team(everyone, travel_device(device, source, target), ())
+    device = job.travel_device(device, *source.values(), *target.values())
+    team = job.team(everyone, device, ())
     with team.sharing_errors():
         mine = _report({"source": source, "target": target}, job.rank)
     team.compare("describe a model", "none")

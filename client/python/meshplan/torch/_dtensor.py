@@ -41,7 +41,7 @@ class _Prepared(NamedTuple):
 def _team(source: Side, target: Side, device: torch.device) -> Team | None:
     job = current_job()
     ranks = {*mesh_of(source.device_mesh).ranks, *mesh_of(target.device_mesh).ranks}
-    if job.rank not in ranks:
+    if job.rank not in ranks or device.type == "meta":
         return None
     return job.team(ranks, device, groups_of(source.device_mesh, target.device_mesh))
 
@@ -102,7 +102,11 @@ def _run(tensor: DTensor, source: Side, target: _Target) -> DTensor:
     local = given.to(target.wire_dtype)
     for run in runs:
         local = run(local)
-    return DTensor(local.to(target.dtype), spec, requires_grad=False)
+    local = local.to(target.dtype)
+    if local is given and target.meaning is not None:
+        # Autograd adopts a new DTensor as a leaf's gradient and adds to it, unaware of any sharing.
+        local = local.clone()
+    return DTensor(local, spec, requires_grad=False)
 
 
 def _for_gradient(side: Side, grad: DTensor) -> Side:
@@ -126,6 +130,9 @@ class _Redistribute(torch.autograd.Function):
     def backward(ctx: Any, grad: DTensor) -> tuple[DTensor, None, None]:
         side, wire_dtype, dtype, meaning = ctx.back
         back = _Target(_for_gradient(side, grad), wire_dtype, dtype, _for_gradient(meaning, grad))
+        in_place = back.side == Side.of(grad) and side.shard_order is not None
+        if in_place and wire_dtype == dtype == grad.dtype:
+            return grad, None, None
         return _apply(grad, back, wire_dtype), None, None
 
 

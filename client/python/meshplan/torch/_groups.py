@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
 
-def _backends(process_group: dist.ProcessGroup) -> dict[str, str]:
+def backends_of(process_group: dist.ProcessGroup) -> dict[str, str]:
     """The backend's name for each type of device."""
     return dict(entry.split(":") for entry in dist.get_backend_config(process_group).split(","))
+
+
+def _is_fake(process_group: dist.ProcessGroup) -> bool:
+    """Trainers give this backend, which moves nothing, to meshes that they only index by."""
+    return "fake" in backends_of(process_group).values()
 
 
 class Group:
@@ -20,7 +25,7 @@ class Group:
 
     def __init__(self, process_group: dist.ProcessGroup, device_type: str) -> None:
         self.process_group = process_group
-        self.backend = _backends(process_group)[device_type]
+        self.backend = backends_of(process_group)[device_type]
         self.ranks = tuple(dist.get_process_group_ranks(process_group))
         self.place = {rank: place for place, rank in enumerate(self.ranks)}
 
@@ -47,12 +52,16 @@ class Groups:
             fitting = (
                 group
                 for group in (*offered, self._default)
-                if device_type in _backends(group)
+                if device_type in backends_of(group)
+                and _is_fake(group) == _is_fake(self._default)
                 and members == frozenset(dist.get_process_group_ranks(group))
             )
             group = next(fitting, None) or self._create(sorted(members), device_type)
             self._chosen[members, device_type] = Group(group, device_type)
         return self._chosen[members, device_type]
+
+    def forget(self, destroyed: Container[dist.ProcessGroup]) -> None:
+        self._chosen = {k: g for k, g in self._chosen.items() if g.process_group not in destroyed}
 
     def _create(self, ranks: list[int], device_type: str) -> dist.ProcessGroup:
         """Meet under a name made of the ranks.
@@ -63,7 +72,7 @@ class Groups:
         default = self._default
         if ranks[-1] >= default.size():
             raise ValueError(f"ranks: {ranks[-1]} is not among the job's {default.size()} ranks")
-        backend = _backends(default).get(device_type)
+        backend = backends_of(default).get(device_type)
         backend = backend or dist.Backend.default_device_backend_map[device_type]
         name = "meshplan-" + hashlib.sha256(repr((device_type, ranks)).encode()).hexdigest()[:32]
         options = default._get_backend(default._device_types[0]).options

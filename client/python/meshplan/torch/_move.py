@@ -52,9 +52,14 @@ def _slice(step: Step, is_last: bool) -> Run:
     """A later step reads the slice where it lies. A result must not keep the whole alive."""
     assert step.send
     shape, own = step.send.shape, box(step.send.offsets[0], step.send.sizes[0])
-    if is_last:
-        return lambda tile: _copy(tile.reshape(shape)[own]).view(step.out_shape)
-    return lambda tile: tile.reshape(shape)[own].reshape(step.out_shape)
+
+    def copied(tile: torch.Tensor) -> torch.Tensor:
+        # Not a view, which autograd would forbid the caller to change in place.
+        result, piece = tile.new_empty(step.out_shape), tile.reshape(shape)[own]
+        result.view(piece.shape).copy_(piece)
+        return result
+
+    return copied if is_last else lambda tile: tile.reshape(shape)[own].reshape(step.out_shape)
 
 
 class Move:
@@ -72,6 +77,9 @@ class Move:
         """The target tile: `tile` itself if nothing moves, and otherwise new and contiguous."""
         if not (self._is_source or self._is_target):
             return tile.new_empty(0)
+        if tile.is_meta:
+            shape = self._dst.local_shape(self._shape, self._rank) if self._is_target else (0,)
+            return tile.new_empty(shape)
         if self._runs is None:
             self._agree(tile)
             self._runs = self._prepare(tile)

@@ -20,6 +20,7 @@ from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Sha
 from torch.distributed.tensor._dtensor_spec import DTensorSpec, ShardOrder
 from torch.distributed.tensor.placement_types import _StridedShard
 
+from meshplan._client import remembered
 from meshplan._errors import InvalidArgumentError
 from meshplan._layout import Factor, Layout
 from meshplan._mesh import Mesh
@@ -27,7 +28,7 @@ from meshplan._mesh import Mesh
 REDUCTIONS = {"sum": "sum", "avg": "avg", "max": "max", "min": "min", "product": "prod"}
 
 
-@functools.lru_cache(maxsize=256)
+@remembered
 def _mesh_for(device_mesh: DeviceMesh, rank: int) -> Mesh:
     axes = {f"dim_{axis}": size for axis, size in enumerate(device_mesh.shape)}
     return Mesh(axes, device_mesh.mesh.flatten().tolist())
@@ -108,7 +109,7 @@ def _local_extent(extent: int, cuts: Sequence[Cut], coordinate: dict[str, int]) 
     return functools.reduce(lambda left, cut: cut.extent(left, coordinate[cut.axis]), cuts, extent)
 
 
-@functools.lru_cache(maxsize=1024)
+@remembered
 def is_ambiguous(side: Side, shape: tuple[int, ...]) -> bool:
     """Whether some rank's tile differs between the two readings of the side's strided shards."""
     mesh = mesh_of(side.device_mesh)
@@ -204,7 +205,7 @@ def checked(placements: Sequence[Placement], mesh: DeviceMesh, ndim: int) -> tup
     return tuple(result)
 
 
-@functools.lru_cache(maxsize=1024)
+@remembered
 def _layout_for(side: Side, shape: tuple[int, ...], rank: int) -> Layout:
     reading = Reading(side, shape)
     placed = zip(reading.mesh.axes, side.placements, strict=True)

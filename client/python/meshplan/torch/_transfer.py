@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
-import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -16,7 +15,7 @@ from meshplan._client import Progress, encode
 from meshplan._manifest import Manifest
 from meshplan._transfer import TransferCost, WeightCopy
 from meshplan.torch import _settings
-from meshplan.torch._buffers import End, Key, Needs, StateDict, canonical_dtype, travel_device
+from meshplan.torch._buffers import End, Key, Needs, StateDict, canonical_dtype
 from meshplan.torch._job import current_job
 from meshplan.torch._team import Team
 from meshplan.torch._wire import Box, Channel, Parcel, box
@@ -47,6 +46,7 @@ class _Round:
                 )
         self._own = list(zip(self._receives.pop(rank, ()), self._sends.pop(rank, ()), strict=True))
 
+    @torch.inference_mode()  # in which alone an engine's inference tensors can be written
     def run(
         self, buffers: Mapping[Key, torch.Tensor], channel: Channel, device: torch.device
     ) -> None:
@@ -79,10 +79,6 @@ class _Schedule:
         self.rounds = [_Round(copies, manifest, self.needs, rank) for copies in plan.rounds]
 
 
-_schedules: weakref.WeakKeyDictionary[Manifest, _Schedule] = weakref.WeakKeyDictionary()
-
-
-@torch.no_grad()
 def transfer(
     manifest: Manifest,
     source: StateDict | None = None,
@@ -100,7 +96,8 @@ def transfer(
         manifest: What goes where. The plan is made on its first use.
         source: This rank's tensors or DTensors by name, if it holds any.
         target: Those that it has to fill, in place.
-        device: The device that data travels from and to; by default that of the first tensor.
+        device: The device that data travels from and to; by default the accelerator, unless the
+            default process group lacks a backend for it other than gloo, and then the CPU.
         progress: Called with the rounds done and the rounds in all.
 
     Returns:
@@ -109,12 +106,12 @@ def transfer(
     job, source, target = current_job(), source or {}, target or {}
     if job.rank not in manifest.ranks:
         return None
-    device = travel_device(device, source, target)
+    device = job.travel_device(device, *source.values(), *target.values())
     team = job.team(manifest.ranks, device, ())
     with team.sharing_errors():
-        schedule = _schedules.get(manifest)
+        schedule: _Schedule | None = job.schedules.get(manifest)
         if not schedule or (schedule.team, schedule.settings) != (team, _settings.current):
-            schedule = _schedules[manifest] = _Schedule(manifest, team, job.rank)
+            schedule = job.schedules[manifest] = _Schedule(manifest, team, job.rank)
         buffers = schedule.needs.bind(source, target)
     team.compare(schedule.request, schedule.fingerprint)
 
