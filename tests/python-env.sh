@@ -13,7 +13,7 @@ flock 9
 if ! "$python" -c 'import pip' 2>/dev/null; then
     rm -rf "$tools/python"
     if command -v micromamba >/dev/null; then
-        # PyPI's PyTorch runs on a CPU too, but brings 2 GB of CUDA libraries.
+        # PyPI's PyTorch runs on a CPU too, but brings gigabytes of CUDA libraries.
         torch=$(sed -n 's/^torch==//p' "$root/tests/requirements.txt")
         micromamba create -q -y -p "$tools/python" -c conda-forge python=3.13 pip "pytorch-cpu=$torch"
     else
