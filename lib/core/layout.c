@@ -11,6 +11,22 @@ int32_t mp_sharding_shards(const mp_sharding *sharding, const mp_mesh *mesh)
     return shards;
 }
 
+bool mp_sharding_blocked(const mp_sharding *sharding)
+{
+    for (int i = 0; i < sharding->count; i++)
+        if (sharding->factor[i] < 0)
+            return true;
+    return false;
+}
+
+bool mp_layout_blocked(const mp_layout *layout)
+{
+    for (int dim = 0; dim < layout->ndim; dim++)
+        if (mp_sharding_blocked(&layout->dim[dim]))
+            return true;
+    return false;
+}
+
 bool mp_sharding_even(const mp_sharding *sharding, const mp_mesh *mesh, int64_t extent)
 {
     if (extent <= 0 || sharding->count == 0)

@@ -1,7 +1,7 @@
 #include "ops/rating.h"
 
 #include "core/arithmetic.h"
-#include "ops/regroup.h"
+#include "plan/appraise.h"
 
 /* More than any count of reductions that a wanted layout lacks. */
 enum { ILLEGAL = 1 << 24 };

@@ -341,19 +341,3 @@ int64_t mp_sharding_pieces(const mp_mesh *mesh, const mp_sharding *sharding)
         parts[i] = mp_factor_parts(mesh, sharding->factor[i]);
     return mp_extent_product(parts, sharding->count);
 }
-
-bool mp_sharding_blocked(const mp_sharding *sharding)
-{
-    for (int i = 0; i < sharding->count; i++)
-        if (sharding->factor[i] < 0)
-            return true;
-    return false;
-}
-
-bool mp_layout_blocked(const mp_layout *layout)
-{
-    for (int dim = 0; dim < layout->ndim; dim++)
-        if (mp_sharding_blocked(&layout->dim[dim]))
-            return true;
-    return false;
-}

@@ -27,7 +27,4 @@ bool mp_window_lift(const mp_sharding *window, int64_t length, int64_t extent, m
 /* The product of its axes and block counts. It saturates. */
 int64_t mp_sharding_pieces(const mp_mesh *mesh, const mp_sharding *sharding);
 
-bool mp_sharding_blocked(const mp_sharding *sharding);
-bool mp_layout_blocked(const mp_layout *layout);
-
 #endif

@@ -1,3 +1,4 @@
+#include "plan/appraise.h"
 #include "plan/stored.h"
 
 #include <string.h>

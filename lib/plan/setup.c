@@ -139,20 +139,11 @@ mp_status mp_planner_init(mp_planner *planner, mp_arena *arena, const mp_problem
     return planner->timed ? survey_nodes(planner, err) : MP_OK;
 }
 
-static bool has_blocks(const mp_layout *layout)
-{
-    for (int dim = 0; dim < layout->ndim; dim++)
-        for (int i = 0; i < layout->dim[dim].count; i++)
-            if (layout->dim[dim].factor[i] < 0)
-                return true;
-    return false;
-}
-
 bool mp_plan_is_quick(const mp_problem *problem)
 {
     const mp_placement *src = &problem->src, *dst = &problem->dst;
     const mp_plan_options *options = &problem->options;
-    if (has_blocks(&src->layout) || has_blocks(&dst->layout))
+    if (mp_layout_blocked(&src->layout) || mp_layout_blocked(&dst->layout))
         return false;
     if (src->mesh.axis_count <= 2 && src->mesh.rank_count <= 64 && dst->mesh.rank_count <= 64)
         return true;

@@ -112,6 +112,8 @@ def test_operators_take_and_give_tensor_maps():
     assert (turned.tensor_map, turned.partial) == ((-1, 1), {0: "max"})
     (flat,) = infer_tensor_maps("Reshape", [2, 4], [[1, 0]], [[2, 8]], shape=[16])
     assert (flat.tensor_map, flat.local_shape) == (((1, 0),), (2,))
+    (rows,) = infer_tensor_maps("Embedding", [2, 4], [[1, -1], [-1, 0]], dtypes=["i32", "f16"])
+    assert rows.tensor_map == (1, -1, 0)
     assert len(infer_tensor_maps("split", [4], [[-1, 0]], [[6, 4]], split_size_or_sections=2)) == 3
     with pytest.raises(ValueError):
         infer_tensor_maps("Reshape", [4], [[-1, 0]], [[3, 8]], shape=[24])

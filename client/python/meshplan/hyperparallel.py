@@ -147,17 +147,21 @@ def infer_tensor_maps(
     tensor_maps: Sequence[TensorMap],
     shapes: Sequence[Sequence[int] | None] | None = None,
     partials: Sequence[Mapping[int, str]] | None = None,
+    dtypes: Sequence[object] | None = None,
     **args: Any,
 ) -> list[MappedOutput]:
-    """The outputs of an operator whose inputs have these tensor maps, shapes and partial axes.
+    """The outputs of an operator on inputs with these tensor maps, shapes, partial axes and types.
 
     Raises ValueError if the call is invalid, or if data would have to move first.
     """
     mesh, count, inputs = _mesh(_integers("dev_mat", dev_mat)), len(tensor_maps), []
-    described = zip(tensor_maps, shapes or [None] * count, partials or [{}] * count, strict=True)
-    for place, (tensor_map, shape, partial) in enumerate(described):
+    unsaid = [None] * count
+    described = zip(
+        tensor_maps, shapes or unsaid, partials or [{}] * count, dtypes or unsaid, strict=True
+    )
+    for place, (tensor_map, shape, partial, dtype) in enumerate(described):
         field = f"tensor_maps[{place}]"
         layout = _layout(field, mesh, _entries(field, tensor_map))
         pending = {f"axis{axis}": kind for axis, kind in partial.items()}
-        inputs.append(Operand(layout.with_pending(pending) if pending else layout, shape))
+        inputs.append(Operand(layout.with_pending(pending) if pending else layout, shape, dtype))
     return [_mapped(output) for output in infer(op, *inputs, blocks=False, **args).outputs]

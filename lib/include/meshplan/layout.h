@@ -47,6 +47,9 @@ static inline int32_t mp_factor_parts(const mp_mesh *mesh, int32_t factor)
 int32_t mp_sharding_shards(const mp_sharding *sharding, const mp_mesh *mesh);
 /* Whether every factor divides what it cuts. Unknown extents divide. */
 bool mp_sharding_even(const mp_sharding *sharding, const mp_mesh *mesh, int64_t extent);
+/* Whether any factor is a count of blocks. */
+bool mp_sharding_blocked(const mp_sharding *sharding);
+bool mp_layout_blocked(const mp_layout *layout);
 
 typedef struct mp_span {
     int64_t start, stop;

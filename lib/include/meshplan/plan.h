@@ -29,11 +29,6 @@ mp_status mp_plan_build(mp_arena *arena, const mp_problem *problem, const mp_pla
 /* The cost of that plan, leaving nothing in `arena`. */
 mp_status mp_plan_estimate(mp_arena *arena, const mp_problem *problem, mp_cost *out, mp_error *err);
 
-/* The same, and adds to `*work` what planning took. That is a count, the same on every machine, of
- * steps of some tens of nanoseconds. */
-mp_status mp_plan_appraise(mp_arena *arena, const mp_problem *problem, mp_cost *out, int64_t *work,
-                           mp_error *err);
-
 /* A lower bound on its traffic, in constant time: the floor itself where shapes divide. */
 int64_t mp_plan_least_traffic(mp_arena *arena, const mp_problem *problem);
 

@@ -122,7 +122,7 @@ def resolving_at_scale(bench):
     rng, mesh = bench.random("at scale"), "pp=4,dp=32,ep=8,cp=2,tp=8"
     calls = [random_call(rng, "mm", mesh) for _ in range(bench.size(5, 30))]
     uneven = [dataclasses.replace(call, shape=(50257, 50257)) for call in calls]
-    requests = [call.asked(resolve=True, ranks_per_node=8, rank=0) for call in uneven]
+    requests = [call.asked(resolve=True, ranks_per_node=8) for call in uneven]
     ours = bench.driver("infer", lines=requests)
     yield Row("resolve mm, 16,384 ranks, uneven, with a topology", "s", ours)
 
