@@ -25,6 +25,7 @@ typedef struct meter {
     mp_planner *planner;
     mp_dealing dealing;
     int ndim;
+    bool blocked;
     end_table end[2];
     mp_segment *scratch[MP_MAX_DIMS];
     int32_t position[2]; /* the pair being measured */
@@ -156,29 +157,40 @@ static size_t intersect(const meter *m, int dim, mp_segment *out)
     return count;
 }
 
-/* Turns most pairs away before any segment is made. */
-static bool hulls_meet(const span_table *from, int32_t sender, const span_table *to,
-                       int32_t receiver)
+/* Where the two tiles' hulls overlap. Without blocks that is their one shared cell. */
+static bool intersect_hulls(const meter *m, int32_t sender, int32_t receiver, mp_cell *cell)
 {
-    mp_span held = from->hull[from->row[sender]], wanted = to->hull[to->row[receiver]];
-    return held.start < wanted.stop && wanted.start < held.stop;
+    cell->volume = cell->source_volume = 1;
+    cell->offset = 0;
+    for (int dim = 0; dim < m->ndim; dim++) {
+        const span_table *from = &m->end[MP_FROM].dim[dim], *to = &m->end[MP_TO].dim[dim];
+        mp_span held = from->hull[from->row[sender]], wanted = to->hull[to->row[receiver]];
+        int64_t start = mp_max(held.start, wanted.start), stop = mp_min(held.stop, wanted.stop);
+        if (start >= stop)
+            return false;
+        cell->offset =
+            cell->offset * (held.stop - held.start) + cell->volume * (start - held.start);
+        cell->volume *= stop - start;
+        cell->source_volume *= held.stop - held.start;
+    }
+    return true;
 }
 
 static void visit_shared_cells(meter *m, int32_t sender, int32_t receiver, mp_cell_visitor *visit)
 {
-    if (m->end[MP_FROM].lane[sender] != m->end[MP_TO].lane[receiver])
+    mp_cell only;
+    if (m->end[MP_FROM].lane[sender] != m->end[MP_TO].lane[receiver] ||
+        !intersect_hulls(m, sender, receiver, &only))
         return;
-    mp_segments segments[MP_MAX_DIMS];
     m->position[MP_FROM] = sender;
     m->position[MP_TO] = receiver;
-    for (int dim = 0; dim < m->ndim; dim++)
-        if (!hulls_meet(&m->end[MP_FROM].dim[dim], sender, &m->end[MP_TO].dim[dim], receiver))
-            return;
-    for (int dim = 0; dim < m->ndim; dim++) {
-        segments[dim] = (mp_segments){m->scratch[dim], intersect(m, dim, m->scratch[dim])};
-        if (segments[dim].count == 0)
-            return;
+    if (!m->blocked) {
+        visit(m, &only);
+        return;
     }
+    mp_segments segments[MP_MAX_DIMS];
+    for (int dim = 0; dim < m->ndim; dim++)
+        segments[dim] = (mp_segments){m->scratch[dim], intersect(m, dim, m->scratch[dim])};
     mp_visit_cells(segments, m->ndim, visit, m);
 }
 
@@ -299,6 +311,7 @@ bool mp_exchange_measure(mp_planner *planner, const mp_leg *leg, bool by_link,
     }
     meter m;
     m.planner = planner;
+    m.blocked = mp_digits_any_blocked(leg->before) || mp_digits_any_blocked(leg->after);
     m.ndim = planner->shape.ndim;
     mp_dealing_init(&m.dealing, planner->problem, leg);
     if (!within_block_limit(&m)) {
