@@ -118,7 +118,9 @@ def test_requests_that_wait_for_a_plan_share_one_limit_on_memory(start_held, rig
     daemon = start_held("--threads", 2, "--work-bytes", "2MiB")
     connections = [connect(daemon) for _ in range(64)]
     for i, connection in enumerate(connections):
-        request = transfer(tensors=80, rank=i % 8)  # short enough to be unpacked on the spot
+        request = transfer(rank=i % 8)
+        for name in range(250):  # short enough to be unpacked on the spot, but large once it is
+            request.model.meshes.add(name=str(name), mesh="a=1")
         connection.send(frame(request))
     rig.wait_for_held(2)  # the second found no room to wait
     assert 0 < metric(daemon, "coalesced_requests_total") < 32
