@@ -124,6 +124,7 @@ def run_both_readings_of_a_strided_shard():
     assert (dp == 3) != torch.equal(as_fsdp, in_turn.to_local())
 
     for tensor in (wrap(as_fsdp, mesh, placements, whole), in_turn):
+        assert_same(redistribute(tensor, placements)._local_tensor, tensor._local_tensor)
         got = redistribute(tensor.requires_grad_(), [R, R])
         assert_same(got._local_tensor, whole)
         got.backward(spread(whole, mesh, [R, R]))

@@ -78,7 +78,7 @@ def _prepare(source: Side, target: _Target, meta: TensorMeta, device: torch.devi
         side = side._replace(placements=checked(side.placements, side.device_mesh, len(shape)))
         if target.meaning is None and side.shard_order is not None:
             _checked_order(side)
-        elif target.meaning is None and is_ambiguous(side, tuple(shape)):
+        elif target.meaning is None and side != source and is_ambiguous(side, tuple(shape)):
             side = side.in_turn()
         runs = stages(source, target.meaning or side, shape, current_job().rank)
         if side[:2] != source[:2]:  # with its own placements, the tensor keeps its strides
