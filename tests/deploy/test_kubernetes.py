@@ -46,6 +46,16 @@ def test_the_daemon_gets_its_options_and_may_reach_the_store(resources):
     assert allowed["podSelector"]["matchLabels"].items() <= labels.items()
 
 
+@pytest.mark.parametrize("resources", ["sidecar"], indirect=True)
+def test_the_worker_sees_only_the_directory_that_the_daemon_makes(resources):
+    """Not the emptyDir itself, which everyone may write to, and so no other user trusts."""
+    directory = os.path.dirname(resources["ConfigMap"]["data"]["MESHPLAN_SOCKET"])
+    (worker,) = daemon_pod(resources)["spec"]["containers"]
+    (seen,) = worker["volumeMounts"]
+    mounts = {m["name"]: m["mountPath"] for m in daemon_container(resources)["volumeMounts"]}
+    assert os.path.join(mounts[seen["name"]], seen["subPath"]) == seen["mountPath"] == directory
+
+
 def test_the_probes_pass_with_the_options_while_the_store_is_down(
     resources, start_daemon, tmp_path, request
 ):

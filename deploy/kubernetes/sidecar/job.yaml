@@ -40,14 +40,16 @@ spec:
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
-            - {name: meshplan-socket, mountPath: /run/meshplan}
+            # Everyone may write to an emptyDir, and a worker of another user trusts no socket in
+            # such a place. So the daemon makes a directory in it, and the worker mounts only that.
+            - {name: meshplan-socket, mountPath: /run}
             - {name: meshplan-store, mountPath: /etc/meshplan, readOnly: true}
       containers:
         - name: worker
           image: meshplan
           command: [meshplan, stats]
           env: [{name: MESHPLAN_SOCKET, value: /run/meshplan/meshplan.sock}]
-          volumeMounts: [{name: meshplan-socket, mountPath: /run/meshplan}]
+          volumeMounts: [{name: meshplan-socket, mountPath: /run/meshplan, subPath: meshplan}]
       volumes:
         - name: meshplan-socket
           emptyDir: {medium: Memory}
