@@ -63,6 +63,46 @@ START_TEST(every_method_takes_a_progress_without_a_function)
 }
 END_TEST
 
+static mp_status ask_by_own_call(mp_client *client, mp_query *query)
+{
+    const void *request = query->request;
+    void *out = (void *)&query->answer;
+    switch (query->method) {
+    case MP_METHOD_GROUPS:
+        return mp_client_groups(client, request, query->rank, out, &query->error);
+    case MP_METHOD_TILE:
+        return mp_client_tile(client, request, query->rank, out, &query->error);
+    case MP_METHOD_INFER:
+        return mp_client_infer(client, request, query->rank, out, &query->error);
+    case MP_METHOD_TRANSFER:
+        return mp_client_transfer(client, request, query->rank, out, &query->error);
+    case MP_METHOD_ESTIMATE:
+        return mp_client_estimate(client, request, out, &query->error);
+    case MP_METHOD_ESTIMATE_TRANSFER:
+        return mp_client_estimate_transfer(client, request, out, &query->error);
+    case MP_METHOD_PROPAGATE:
+        return mp_client_propagate(client, request, out, &query->error);
+    default:
+        ck_assert_int_eq(query->method, MP_METHOD_PLAN);
+        return mp_client_plan(client, request, query->rank, out, &query->error);
+    }
+}
+
+START_TEST(each_method_has_a_call_of_its_own)
+{
+    mp_client *client;
+    ck_assert_int_eq(
+        mp_client_new(&(mp_client_options){.mode = MP_CLIENT_IN_PROCESS}, &client, NULL), MP_OK);
+    for (const mp_question *question = sample_questions(); question->request; question++) {
+        mp_query query = {
+            .method = question->method, .rank = question->rank, .request = question->request};
+        ck_assert_int_eq(ask_by_own_call(client, &query), MP_OK);
+        ck_assert(was_answered_rightly(&query));
+    }
+    mp_client_free(client);
+}
+END_TEST
+
 START_TEST(an_answer_is_shared_and_outlives_its_client)
 {
     mp_client *client;
@@ -74,8 +114,8 @@ START_TEST(an_answer_is_shared_and_outlives_its_client)
     ck_assert_int_eq(mp_client_plan(client, &request, 3, &second, NULL), MP_OK);
     ck_assert_ptr_eq(first, second);
     mp_error error;
-    ASSERT_REFUSED(mp_client_plan(client, &request, 4, &none, &error), MP_EINVAL, error, "rank");
-    ASSERT_REFUSED(mp_client_plan(client, NULL, 4, &none, &error), MP_EINVAL, error, "request");
+    ASSERT_FAILS(mp_client_plan(client, &request, 4, &none, &error), MP_EINVAL, error, "rank");
+    ASSERT_FAILS(mp_client_plan(client, NULL, 4, &none, &error), MP_EINVAL, error, "request");
     ck_assert_ptr_null(none);
     mp_client_free(client);
 
@@ -244,8 +284,8 @@ START_TEST(a_transport_takes_the_sockets_place)
     ck_assert(answers_rightly(client, (mp_question){MP_METHOD_PLAN, &request, 0}));
     const mp_view *view;
     mp_error error;
-    ASSERT_REFUSED(mp_client_plan(client, &request, 4, &view, &error), MP_EUNAVAILABLE, error,
-                   "no answer");
+    ASSERT_FAILS(mp_client_plan(client, &request, 4, &view, &error), MP_EUNAVAILABLE, error,
+                 "no answer");
     mp_client_free(client);
 }
 END_TEST
@@ -256,19 +296,19 @@ START_TEST(bad_options_are_named)
     memset(path, 'x', MP_SOCKET_PATH_BYTES);
     mp_client *client;
     mp_error error;
-    ASSERT_REFUSED(mp_client_new(&(mp_client_options){.socket = path}, &client, &error), MP_EINVAL,
-                   error, "socket: the path has 108 bytes");
-    ASSERT_REFUSED(mp_client_new(&(mp_client_options){.timeout_ms = -1}, &client, &error),
-                   MP_EINVAL, error, "timeout_ms");
+    ASSERT_FAILS(mp_client_new(&(mp_client_options){.socket = path}, &client, &error), MP_EINVAL,
+                 error, "socket: the path has 108 bytes");
+    ASSERT_FAILS(mp_client_new(&(mp_client_options){.timeout_ms = -1}, &client, &error), MP_EINVAL,
+                 error, "timeout_ms");
     setenv("MESHPLAN_SOCKET", path, 1);
-    ASSERT_REFUSED(mp_client_new(NULL, &client, &error), MP_EINVAL, error, "MESHPLAN_SOCKET");
+    ASSERT_FAILS(mp_client_new(NULL, &client, &error), MP_EINVAL, error, "MESHPLAN_SOCKET");
     ck_assert_ptr_null(client);
 }
 END_TEST
 
 SUITE("client", every_method_takes_a_progress_without_a_function,
       values_that_protobuf_cannot_hold_get_the_planners_own_answer,
-      every_mode_answers_every_method_alike_and_caches_it,
+      every_mode_answers_every_method_alike_and_caches_it, each_method_has_a_call_of_its_own,
       an_answer_is_shared_and_outlives_its_client,
       batches_survive_any_order_and_any_cutting_of_replies,
       a_batch_may_overfill_the_socket_both_ways, a_long_list_goes_once_to_each_daemon,

@@ -36,8 +36,8 @@ static void assert_falls_back(const fake_daemon *daemon, size_t counter, mp_stat
               !counters.daemon_answers);
     ck_assert_int_eq(*(const int64_t *)((const char *)&counters + counter), 1);
     mp_error error;
-    ASSERT_REFUSED(mp_client_last_fallback(client, &error), status, error, reason);
-    ASSERT_REFUSED(ask_strictly(daemon, timeout_ms, &error), status, error, reason);
+    ASSERT_FAILS(mp_client_last_fallback(client, &error), status, error, reason);
+    ASSERT_FAILS(ask_strictly(daemon, timeout_ms, &error), status, error, reason);
     mp_client_free(client);
 }
 

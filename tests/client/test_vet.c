@@ -47,7 +47,7 @@ static void assert_refused_with(const int32_t *number, int32_t wrong, const char
     ck_assert(was_answered_rightly(&query));
     options.mode = MP_CLIENT_STRICT;
     query = asked(options, question);
-    ASSERT_REFUSED(query.error.status, MP_EINTERNAL, query.error, field);
+    ASSERT_FAILS(query.error.status, MP_EINTERNAL, query.error, field);
 }
 
 START_TEST(indexes_out_of_range_count_as_a_garbled_reply)

@@ -3,9 +3,7 @@
 #define MESHPLAN_TESTS_LIB_ASSERTS_H
 
 #include "meshplan/arena.h"
-#include "support/suite.h"
-
-#include <string.h>
+#include "support/failure.h"
 
 /* Each test runs in a process of its own. */
 static mp_error err;
@@ -18,14 +16,7 @@ static inline mp_arena *test_arena(void)
 
 #define ASSERT_OK(call) ck_assert_msg((call) == MP_OK, "%s: %s", #call, err.message)
 
-/* The call fills `err`, and must fail with that status and a message that holds `text`. */
-#define ASSERT_REFUSED(call, wanted, text)                                               \
-    do {                                                                                 \
-        mp_status got = (call);                                                          \
-        ck_assert_msg(got == (wanted) && err.status == got && strstr(err.message, text), \
-                      "wanted %s \"%s\", got %s %s", mp_status_name(wanted), text,       \
-                      mp_status_name(got), got ? err.message : "");                      \
-    } while (0)
+#define ASSERT_REFUSED(call, wanted, text) ASSERT_FAILS(call, wanted, err, text)
 
 #define FOR_EACH_ROW(row, table)                                                                   \
     for (__typeof__(*(table)) *(row) = (table); (row) < (table) + sizeof(table) / sizeof *(table); \

@@ -3,15 +3,7 @@
 #define MESHPLAN_TESTS_SAMPLES_H
 
 #include "service/call.h"
-#include "support/suite.h"
-
-#include <string.h>
-
-#define ASSERT_REFUSED(status, expected, error, text)                              \
-    do {                                                                           \
-        ck_assert_int_eq(status, expected);                                        \
-        ck_assert_msg(strstr((error).message, text), "said: %s", (error).message); \
-    } while (0)
+#include "support/failure.h"
 
 /* Holds all that these functions make, for the whole test. */
 mp_arena *sample_arena(void);

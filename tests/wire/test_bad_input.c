@@ -82,12 +82,12 @@ START_TEST(messages_cannot_swell_without_bound)
     mp_error error;
     mp_status status =
         serve(service, MP_METHOD_WARM, repeated("\x1a\x00", 2, 1 << 17), NULL, &error);
-    ASSERT_REFUSED(status, MP_ELIMIT, error, "262144 bytes unpack to more than their limit");
+    ASSERT_FAILS(status, MP_ELIMIT, error, "262144 bytes unpack to more than their limit");
 
     /* The densest request that means something gets as far as its missing mesh. */
     status = serve(service, MP_METHOD_ESTIMATE, repeated("\x3a\x01x\x42\x01x", 6, (1 << 16) + 1),
                    NULL, &error);
-    ASSERT_REFUSED(status, MP_EINVAL, error, "mesh");
+    ASSERT_FAILS(status, MP_EINVAL, error, "mesh");
 
     mp_decoder decoder = {.arena = sample_arena()};
     void *answer;
@@ -99,7 +99,7 @@ START_TEST(messages_cannot_swell_without_bound)
 
     service = mp_service_new(&(mp_service_options){.work_bytes = 1 << 16});
     status = serve(service, MP_METHOD_ESTIMATE, repeated("\x3a\x01x", 3, 1 << 14), NULL, &error);
-    ASSERT_REFUSED(status, MP_ELIMIT, error, "memory limit of 65536 bytes");
+    ASSERT_FAILS(status, MP_ELIMIT, error, "memory limit of 65536 bytes");
     mp_service_free(service);
 }
 END_TEST
@@ -111,8 +111,8 @@ START_TEST(requests_are_limited_by_method)
     mp_error error;
     ck_assert_int_eq(serve(service, MP_METHOD_PLAN, zeros, NULL, &error), MP_EINVAL);
     zeros.size++;
-    ASSERT_REFUSED(serve(service, MP_METHOD_PLAN, zeros, NULL, &error), MP_ELIMIT, error,
-                   "above the limit of 8388608");
+    ASSERT_FAILS(serve(service, MP_METHOD_PLAN, zeros, NULL, &error), MP_ELIMIT, error,
+                 "above the limit of 8388608");
     ck_assert_int_eq(serve(service, MP_METHOD_TRANSFER, zeros, NULL, &error), MP_EINVAL);
     free((void *)zeros.data);
     mp_service_free(service);
@@ -164,8 +164,8 @@ START_TEST(frames_have_the_documented_layout)
     ck_assert(frame.body_bytes == 0x01020304 && frame.id == 5 && frame.timeout_ms == 1000 &&
               frame.code == 6);
     mp_error error;
-    ASSERT_REFUSED(mp_frame_read((const uint8_t *)"PRI * HTTP/2.0\r\n", &frame, &error), MP_EINVAL,
-                   error, "frame: not a meshplan header");
+    ASSERT_FAILS(mp_frame_read((const uint8_t *)"PRI * HTTP/2.0\r\n", &frame, &error), MP_EINVAL,
+                 error, "frame: not a meshplan header");
 }
 END_TEST
 
