@@ -50,7 +50,7 @@ endfunction()
 meshplan_install_program(meshplan_cli meshplan.1 manual)
 if(MESHPLAN_DAEMON)
   meshplan_install_program(meshpland meshpland.8 --manual)
-  # The command looks for its gRPC door in ../lib/meshplan.
+  # The command looks for its gRPC module in ../lib/meshplan.
   install(TARGETS meshplan_grpc DESTINATION ${CMAKE_INSTALL_BINDIR}/../lib/meshplan)
   install(FILES deploy/systemd/meshpland.service DESTINATION lib/systemd/system)
   install(FILES deploy/systemd/meshplan.sysusers DESTINATION lib/sysusers.d RENAME meshplan.conf)

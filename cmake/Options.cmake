@@ -12,7 +12,7 @@ if(NOT DEFINED MESHPLAN_PYTHON)
   find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
 endif()
 
-cmake_dependent_option(MESHPLAN_DAEMON "Build meshpland and the command's gRPC door" ON
+cmake_dependent_option(MESHPLAN_DAEMON "Build meshpland and the command's gRPC module" ON
                        "NOT SKBUILD" OFF)
 option(MESHPLAN_MPI "Build the MPI executor (default: if MPI is found)" ${MPI_FOUND})
 option(MESHPLAN_PYTHON "Build the Python package (default: if Python is found)" ${Python_FOUND})

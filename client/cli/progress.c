@@ -1,5 +1,7 @@
 #include "progress.h"
 
+#include "glue/clock.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <time.h>
@@ -7,17 +9,10 @@
 
 enum { TERMINAL_PERIOD_MS = 250, LOG_PERIOD_MS = 2000 };
 
-static int64_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 static bool report(void *context, int64_t done, int64_t total)
 {
     progress_meter *meter = context;
-    int64_t now = now_ms();
+    int64_t now = mp_monotonic_ms();
     bool first = !meter->due_ms;
     if (now < meter->due_ms || total <= 0)
         return true;

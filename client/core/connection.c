@@ -2,6 +2,8 @@
  * connection, so a late reply can never be taken for the next batch's. */
 #include "connection.h"
 
+#include "glue/clock.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -9,7 +11,6 @@
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <sys/un.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { READ_BYTES = 16384, MS_PER_SECOND = 1000 };
@@ -31,13 +32,6 @@ typedef struct exchange {
     uint8_t *body;
     size_t received;
 } exchange;
-
-int64_t mp_monotonic_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * MS_PER_SECOND + now.tv_nsec / 1000000;
-}
 
 void mp_connection_close(mp_connection *connection)
 {

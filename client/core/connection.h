@@ -20,6 +20,4 @@ int mp_connection_exchange(mp_connection *connection, mp_rpc *rpcs, size_t count
 
 void mp_connection_close(mp_connection *connection);
 
-int64_t mp_monotonic_ms(void);
-
 #endif

@@ -1,6 +1,7 @@
 #include "remote.h"
 
 #include "convert/convert.h"
+#include "glue/clock.h"
 #include "service/job.h"
 #include "vet.h"
 

@@ -1,0 +1,15 @@
+/* The clock of the client's timeouts and of the command's progress. */
+#ifndef MESHPLAN_GLUE_CLOCK_H
+#define MESHPLAN_GLUE_CLOCK_H
+
+#include <stdint.h>
+#include <time.h>
+
+static inline int64_t mp_monotonic_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+#endif
