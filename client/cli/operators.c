@@ -62,7 +62,8 @@ static void print_local_call(const mp_inference *call, const mp_mesh *mesh)
     for (size_t i = 0; i < call->arg_count; i++)
         print_arg(&call->args[i]);
     putchar('\n');
-    for (const mp_fixup *fixup = call->fixups; fixup < call->fixups + call->fixup_count; fixup++) {
+    for (size_t i = 0; i < call->fixup_count; i++) {
+        const mp_fixup *fixup = &call->fixups[i];
         printf("  fix-up: %s along %s", fixup->kind, fixup->axes);
         print_if_known("input", fixup->input);
         print_if_known("dim", fixup->dim);

@@ -115,7 +115,7 @@ def test_no_client_gets_every_thread(start_held, rig, connect):
 
 
 def test_requests_that_wait_for_a_plan_share_one_limit_on_memory(start_held, rig, connect):
-    daemon = start_held("--threads", 2, "--work-bytes", "2MiB")
+    daemon = start_held("--threads", 2, "--work-bytes", "768KiB")
     connections = [connect(daemon) for _ in range(64)]
     for i, connection in enumerate(connections):
         request = transfer(rank=i % 8)

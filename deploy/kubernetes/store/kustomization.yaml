@@ -10,5 +10,8 @@ configMapGenerator:
       - MESHPLAN_SOCKET=/run/meshplan/meshplan.sock
       - MESHPLAN_SOCKET_GROUP=65532
       - MESHPLAN_METRICS=0.0.0.0:9464
+      # With these, the daemon's own limits come before the container's 4 GiB.
+      - MESHPLAN_WORK_BYTES=384MiB
+      - MESHPLAN_BUFFER_BYTES=512MiB
       - MESHPLAN_CLUSTER_CACHE=redis://meshplan-store:6379
       - MESHPLAN_CLUSTER_PASSWORD_FILE=/etc/meshplan/password
