@@ -254,10 +254,27 @@ static int64_t local_extent(mp_digits on_dim, int64_t extent, int32_t position, 
                                   : uneven_extent(on_dim, extent, position);
 }
 
-int64_t mp_digits_local_extent(mp_digits on_dim, int64_t extent, int32_t position)
+void mp_digits_tile_extents(mp_digits on_dim, int64_t extent, int64_t *out)
 {
-    bool even;
-    return local_extent(on_dim, extent, position, &even);
+    if (mp_digits_blocked(on_dim)) {
+        mp_radix tiles;
+        mp_digits_radix(on_dim, &tiles);
+        for (int32_t i = mp_radix_volume(&tiles) - 1; i >= 0; i--)
+            out[i] = uneven_extent(on_dim, extent, mp_radix_offset(&tiles, i));
+        return;
+    }
+    /* Each digit turns every piece so far into its chunks, in place and so from the back. */
+    int64_t count = 1;
+    out[0] = extent;
+    for (int i = 0; i < on_dim.count; count *= on_dim.at[i++].size) {
+        for (int64_t piece = count - 1, parts = on_dim.at[i].size; piece >= 0; piece--) {
+            int64_t left = out[piece], step = mp_ceil_div(left, parts);
+            for (int64_t *chunk = out + piece * parts; chunk < out + (piece + 1) * parts; chunk++) {
+                *chunk = mp_min(step, left);
+                left -= *chunk;
+            }
+        }
+    }
 }
 
 /* Takes the digits of `dim` off the front of an arrangement that has none of an earlier one. */

@@ -94,8 +94,10 @@ bool mp_digits_blocked(mp_digits on_dim);
 /* Their cuts as `position` sees them. Returns the part of the position that they spell. */
 int32_t mp_digits_chunking(mp_digits on_dim, int32_t position, mp_chunking *out);
 
+/* The local extent of each of their tiles, in the order that the digits count them. */
+void mp_digits_tile_extents(mp_digits on_dim, int64_t extent, int64_t *out);
+
 enum { MP_LARGEST = -1 }; /* in place of a position: one with the largest tile */
-int64_t mp_digits_local_extent(mp_digits on_dim, int64_t extent, int32_t position);
 void mp_digits_local_shape(mp_digits digits, const mp_shape *shape, int32_t position, int64_t *out);
 /* The elements of the largest tile, and the mask of unevenly cut dimensions. */
 int64_t mp_digits_largest_tile(mp_digits digits, const mp_shape *shape, uint32_t *uneven_dims);

@@ -238,7 +238,7 @@ static bool holds_tile_of(const meter *m, int32_t holder, int32_t sender)
 static bool count_same_node(meter *m, bool relay)
 {
     const mp_node_map *senders = &m->planner->nodes[relay ? MP_TO : MP_FROM];
-    const int32_t *node_of = mp_ids_values(m->planner->nodes[MP_TO].node);
+    const mp_node_map *receivers = &m->planner->nodes[MP_TO];
     int32_t from = m->dealing.side[MP_FROM].mesh->rank_count,
             to = m->dealing.side[MP_TO].mesh->rank_count;
     size_t ranks = (size_t)from + (size_t)to;
@@ -247,12 +247,17 @@ static bool count_same_node(meter *m, bool relay)
         return false;
     m->end[MP_FROM].same_node = memset(sums, 0, ranks * sizeof *sums);
     m->end[MP_TO].same_node = sums + from;
-    for (int32_t receiver = 0; receiver < to; receiver++) {
-        int32_t holder = mp_position_across(&m->dealing, MP_FROM, receiver);
-        int32_t sender = mp_ids_find(senders->node, node_of[receiver]);
-        for (; sender >= 0; sender = senders->next[sender])
-            if (!holds_tile_of(m, holder, sender))
-                visit_shared_cells(m, sender, receiver, count_same_node_cell);
+    /* Node by node, so that its senders stay in the cache however the ranks are listed. */
+    for (int32_t leader = 0; leader < to; leader++) {
+        if (receivers->first[leader] != leader)
+            continue;
+        int32_t first_sender = mp_ids_find(senders->node, mp_ids_values(receivers->node)[leader]);
+        for (int32_t receiver = leader; receiver >= 0; receiver = receivers->next[receiver]) {
+            int32_t holder = mp_position_across(&m->dealing, MP_FROM, receiver);
+            for (int32_t sender = first_sender; sender >= 0; sender = senders->next[sender])
+                if (!holds_tile_of(m, holder, sender))
+                    visit_shared_cells(m, sender, receiver, count_same_node_cell);
+        }
     }
     m->planner->work += (int64_t)to * senders->fullest / 2;
     return true;

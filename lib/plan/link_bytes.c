@@ -17,15 +17,13 @@ static bool scale_by_extents(mp_planner *planner, mp_digits on_dim, int64_t exte
 {
     mp_radix tiles;
     mp_digits_radix(on_dim, &tiles);
-    int32_t count = extent % mp_digits_pieces(on_dim) ? mp_radix_volume(&tiles) : 1;
-    const int32_t *tile = count > 1 ? mp_planner_indices(planner, &tiles, planner->mesh) : NULL;
-    int64_t *local = mp_planner_alloc(planner, (size_t)count, sizeof *local);
+    const int32_t *tile = mp_planner_indices(planner, &tiles, planner->mesh);
+    int64_t *local = mp_planner_alloc(planner, (size_t)mp_radix_volume(&tiles), sizeof *local);
     if (!local)
         return false;
-    for (int32_t i = 0; i < count; i++)
-        local[i] = mp_digits_local_extent(on_dim, extent, mp_radix_offset(&tiles, i));
+    mp_digits_tile_extents(on_dim, extent, local);
     for (int32_t position = 0; position < planner->mesh->rank_count; position++)
-        product[position] *= local[tile ? tile[position] : 0];
+        product[position] *= local[tile[position]];
     return true;
 }
 
@@ -34,23 +32,33 @@ static bool scale_by_extents(mp_planner *planner, mp_digits on_dim, int64_t exte
 static bool measure_buffers(mp_planner *planner, const mp_leg *leg, uint32_t split, int64_t *gives,
                             int64_t *takes)
 {
-    for (int32_t position = 0; position < planner->mesh->rank_count; position++)
-        gives[position] = takes[position] = 1;
+    mp_digits cut[MP_MAX_DIMS];
+    int64_t common[2] = {1, 1}; /* to every rank: the even dimensions */
+    uint32_t uneven = 0;
     for (int dim = 0; dim < planner->shape.ndim; dim++) {
-        bool splits = split >> dim & 1;
-        if (!scale_by_extents(planner, mp_digits_on_dim(splits ? leg->after : leg->before, dim),
-                              planner->shape.extent[dim], splits ? takes : gives))
-            return false;
+        cut[dim] = mp_digits_on_dim(split >> dim & 1 ? leg->after : leg->before, dim);
+        if (planner->shape.extent[dim] % mp_digits_pieces(cut[dim]))
+            uneven |= 1U << dim;
+        else
+            common[split >> dim & 1] *= planner->shape.extent[dim] / mp_digits_volume(cut[dim]);
     }
+    for (int32_t position = 0; position < planner->mesh->rank_count; position++) {
+        gives[position] = common[0];
+        takes[position] = common[1];
+    }
+    for (int dim = 0; dim < planner->shape.ndim; dim++)
+        if (uneven >> dim & 1 && !scale_by_extents(planner, cut[dim], planner->shape.extent[dim],
+                                                   split >> dim & 1 ? takes : gives))
+            return false;
     return true;
 }
 
 /* Adds a member to those met so far, and returns what it trades with them, both ways. */
-static mp_wide meet(dealings *met, dealings member)
+static mp_wide meet(dealings *met, uint64_t gives, uint64_t takes)
 {
-    mp_wide traded = member.gives * met->takes + met->gives * member.takes;
-    met->gives += member.gives;
-    met->takes += member.takes;
+    mp_wide traded = met->takes * gives + met->gives * takes;
+    met->gives += gives;
+    met->takes += takes;
     return traded;
 }
 
@@ -83,10 +91,10 @@ static void tally_collective(mp_planner *planner, const mp_leg *leg, const int32
         for (uint32_t member = 0; member < size; member++)
             on_node[node_of[group[member]]] = in_group;
         for (uint32_t member = 0; member < size; member++) {
-            dealings own = {(uint64_t)gives[group[member]],
-                            (uint64_t)gives[ranks + (size_t)group[member]]};
-            total += meet(&in_group, own);
-            intra += meet(&on_node[node_of[group[member]]], own);
+            uint64_t given = (uint64_t)gives[group[member]],
+                     taken = (uint64_t)gives[ranks + (size_t)group[member]];
+            total += meet(&in_group, given, taken);
+            intra += meet(&on_node[node_of[group[member]]], given, taken);
         }
     }
     sum->intra += intra * passes / parts;
