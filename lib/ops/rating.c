@@ -3,6 +3,8 @@
 #include "core/arithmetic.h"
 #include "plan/appraise.h"
 
+#include <string.h>
+
 /* More than any count of reductions that a wanted layout lacks. */
 enum { ILLEGAL = 1 << 24 };
 enum { WORK_TO_BEGIN_A_PLAN = 32 };
@@ -83,6 +85,8 @@ static mp_status rate_move(mp_rater *rater, mp_move move, bool guess, mp_rating 
     out->of[MP_RATE_IRREGULAR] = !guessed.even + mp_layout_blocked(move.to);
     out->of[MP_RATE_CHANGES] = guessed.changes;
     out->unsure = !guessed.sure;
+    out->loose = out->unsure || mp_layout_blocked(move.from) || mp_layout_blocked(move.to) ||
+                 memcmp(move.from->pending, move.to->pending, sizeof move.to->pending) != 0;
     return MP_OK;
 }
 
@@ -107,6 +111,7 @@ static void add_rating(mp_rating *total, const mp_rating *more)
     for (int i = 0; i < MP_RATE_COUNT; i++)
         total->of[i] = mp_saturating_add(total->of[i], more->of[i]);
     total->unsure |= more->unsure;
+    total->loose |= more->loose;
 }
 
 static mp_status rate_inputs(mp_rater *rater, const mp_choice *choice, bool guess, mp_rating *total)

@@ -20,6 +20,8 @@ enum {
 typedef struct mp_rating {
     int64_t of[MP_RATE_COUNT];
     bool unsure; /* a guess that may be too high */
+    bool loose;  /* a guess that the plans may well exceed: they reduce, or have blocks or uneven
+                    tiles */
 } mp_rating;
 
 bool mp_rating_below(const mp_rating *a, const mp_rating *b);

@@ -157,6 +157,18 @@ static mp_status explore(search *s)
     return MP_OK;
 }
 
+/* Loose guesses come first and are dear to price, so they could use up the budget ahead of a plain
+ * choice that beats them all. */
+static mp_status price_best_tight_guess(search *s)
+{
+    int best = -1;
+    for (int i = 0; i < s->count; i++)
+        if (!s->entries[i].guess.loose && could_win(s, &s->entries[i]) &&
+            (best < 0 || comes_first(s, i, best)))
+            best = i;
+    return best < 0 ? MP_OK : try_entry(s, best);
+}
+
 /* The best legal guess is priced whatever that takes, as its plans are needed anyway; unless they
  * have so many blocks that they may pass the planner's limits. */
 static mp_status price_best_guesses(search *s)
@@ -190,6 +202,7 @@ static mp_status run_search(search *s, mp_choice *as_read)
     s->rater.work = 0;
     s->rater.cell_limit = PLANNER_WORK;
     MP_TRY(explore(s));
+    MP_TRY(price_best_tight_guess(s));
     MP_TRY(price_best_guesses(s));
     s->rater.cell_limit = INT64_MAX;
     return s->best.of[MP_RATE_FAULTS] ? try_entry(s, 0) : MP_OK;

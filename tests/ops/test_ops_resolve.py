@@ -91,3 +91,20 @@ def test_no_plain_layouts_are_cheaper(name):
         assert [t["plan"]["steps"] for t in moved] == [plan["steps"] for plan in alone]
         elections = [fixup["plan"] for fixup in answer["fixups"] if "plan" in fixup]
         assert answer["cost"]["traffic"] == sum(4 * p["cost"]["traffic"] for p in alone + elections)
+
+
+def test_dear_guesses_do_not_crowd_out_a_plain_choice():
+    """Reducing first looks cheap and takes long to price; one all-to-all along tp is cheapest."""
+    [answer] = ask(
+        [
+            {
+                "op": "split",
+                "mesh": "dp=4,cp=2,tp=4",
+                "inputs": [{"shape": [192, 384, 192], "layout": "tp,dp,None;cp:sum"}],
+                "args": {"split_size_or_sections": 64},
+                "resolve": True,
+            }
+        ]
+    )
+    tile_bytes = 48 * 96 * 192 * 4
+    assert answer["cost"]["traffic"] <= tile_bytes * 3 // 4
