@@ -53,6 +53,17 @@ static inline int64_t mp_lcm(int64_t a, int64_t b)
     return mp_saturating_mul(a / mp_gcd(a, b), b);
 }
 
+static inline int mp_compare(int64_t a, int64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+/* total * part / parts, rounded down, where the product may not fit. */
+static inline int64_t mp_fraction(int64_t total, int32_t part, int32_t parts)
+{
+    return total / parts * part + total % parts * part / parts;
+}
+
 /* For n above 1. */
 static inline int32_t mp_least_prime_factor(int32_t n)
 {

@@ -1,5 +1,6 @@
 /* A* over whole-axis layouts, bounded by the best plan so far. It serves `classic`, uneven shapes
  * and pending reductions, and hands each state with nothing left to reduce to the closed forms. */
+#include "core/heap.h"
 #include "plan/search_space.h"
 
 #include <string.h>
@@ -18,7 +19,7 @@ enum {
 
 typedef struct search_node {
     mp_state state;
-    mp_wide key; /* as queued; an entry with another is stale */
+    mp_wide key; /* the best score that a plan through it could have */
     int64_t cost, peak;
     int32_t parent;
     uint8_t op, reduce, pile, rounds, distance;
@@ -31,7 +32,7 @@ typedef struct search {
     mp_wide bound; /* a key at or above it cannot win */
     search_node *nodes;
     int32_t *slots; /* nodes by state, open-addressed, twice the capacity */
-    mp_wide *queue; /* a binary heap of keys */
+    mp_wide *queue; /* a heap of keys, each with its node in the low bits */
     int32_t node_count, queue_count, capacity;
     int32_t current; /* the node being expanded */
     search_node greedy_choice;
@@ -70,27 +71,21 @@ static bool make_room(search *s)
     return true;
 }
 
-static void enqueue(search *s, mp_wide key)
+static bool key_precedes(const void *context, const void *a, const void *b)
 {
-    int32_t at = s->queue_count++;
-    for (; at > 0 && key < s->queue[(at - 1) / 2]; at = (at - 1) / 2)
-        s->queue[at] = s->queue[(at - 1) / 2];
-    s->queue[at] = key;
+    (void)context;
+    return *(const mp_wide *)a < *(const mp_wide *)b;
 }
 
-/* The most promising node that can still win, or -1. */
+static const mp_heap_order by_key = {sizeof(mp_wide), key_precedes, NULL};
+
+/* The most promising node that can still win, or -1. A node is stale once a better one has taken
+ * its state's slot. */
 static int32_t dequeue(search *s)
 {
     while (s->queue_count > 0 && s->queue[0] < s->bound) {
-        mp_wide first = s->queue[0], last = s->queue[--s->queue_count];
-        int32_t at = 0;
-        for (int32_t child = 1; child < s->queue_count; at = child, child = 2 * at + 1) {
-            child += child + 1 < s->queue_count && s->queue[child + 1] < s->queue[child];
-            if (last <= s->queue[child])
-                break;
-            s->queue[at] = s->queue[child];
-        }
-        s->queue[at] = last;
+        mp_wide first;
+        mp_heap_pop(by_key, s->queue, &s->queue_count, &first);
         int32_t index = (int32_t)(uint32_t)first;
         if (*slot_of(s, s->nodes[index].state) == index)
             return index;
@@ -175,7 +170,7 @@ static void consider(void *context, mp_move *move)
     }
     int32_t index = add_node(s, &node);
     if (index >= 0)
-        enqueue(s, node.key | (uint32_t)index);
+        mp_heap_push(by_key, s->queue, &s->queue_count, &(mp_wide){node.key | (uint32_t)index});
 }
 
 static const mp_route *route_to(search *s, int32_t index)

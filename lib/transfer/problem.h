@@ -3,9 +3,9 @@
 #ifndef MESHPLAN_TRANSFER_PROBLEM_H
 #define MESHPLAN_TRANSFER_PROBLEM_H
 
+#include "core/interner.h"
 #include "meshplan/layout.h"
 #include "meshplan/transfer.h"
-#include "transfer/lists.h"
 
 enum { MP_SOURCE, MP_TARGET, MP_SIDES };
 

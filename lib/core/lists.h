@@ -1,6 +1,6 @@
-/* Lists that grow in an arena, and tables that number distinct byte strings. */
-#ifndef MESHPLAN_TRANSFER_LISTS_H
-#define MESHPLAN_TRANSFER_LISTS_H
+/* Lists that grow in an arena. */
+#ifndef MESHPLAN_CORE_LISTS_H
+#define MESHPLAN_CORE_LISTS_H
 
 #include "core/arithmetic.h"
 #include "meshplan/arena.h"
@@ -59,24 +59,6 @@ void *mp_list_grow(mp_arena *arena, const void *items, int32_t count, int32_t *r
         memset(pointer, 0, (size_t)(count) * sizeof *(pointer)); \
     } while (0)
 
-typedef struct mp_interned {
-    const void *data; /* a copy, aligned for any type */
-    uint32_t bytes, hash;
-} mp_interned;
-
-/* All zero is empty. */
-typedef struct mp_interner {
-    MP_LIST(mp_interned) items;
-    int32_t *slots; /* an item's number plus one */
-    uint32_t slot_count;
-} mp_interner;
-
-/* Numbers byte strings from 0, in order of first appearance. */
-mp_status mp_intern(mp_arena *arena, mp_interner *table, const void *data, size_t bytes,
-                    int32_t *number, mp_error *err);
-/* -1 for a string not seen. */
-int32_t mp_interner_find(const mp_interner *table, const void *data, size_t bytes);
-
 /* Sorts 0..count-1 by `keys`, which are below `key_count`, keeping equal ones in order. Those with
  * key k are order[starts[k]] to order[starts[k + 1]]. */
 typedef struct mp_buckets {
@@ -87,16 +69,5 @@ mp_status mp_buckets_build(mp_arena *arena, const int32_t *keys, int32_t count, 
                            mp_buckets *out, mp_error *err);
 
 int mp_compare_int32(const void *a, const void *b);
-
-static inline int mp_compare(int64_t a, int64_t b)
-{
-    return (a > b) - (a < b);
-}
-
-/* total * part / parts, rounded down, where the product may not fit. */
-static inline int64_t mp_fraction(int64_t total, int32_t part, int32_t parts)
-{
-    return total / parts * part + total % parts * part / parts;
-}
 
 #endif
