@@ -167,12 +167,12 @@ static mp_status sweep(inspection *in)
 static mp_status check_buffer(inspection *in, const int32_t *tensors, int32_t count)
 {
     const mp_transfer_problem *problem = in->problem;
-    const mp_form *first = &problem->forms.at[problem->form_of[tensors[0]]];
+    const mp_form *first = mp_form_of(problem, tensors[0]);
     mp_arena_mark mark = mp_arena_here(in->arena);
     memset(&in->regions, 0, sizeof in->regions);
     in->ndim = first->ndim;
     for (int32_t i = 0; i < count; i++) {
-        const mp_form *form = &problem->forms.at[problem->form_of[tensors[i]]];
+        const mp_form *form = mp_form_of(problem, tensors[i]);
         if (form->ndim != first->ndim || form->item_bytes != first->item_bytes) {
             mp_error_set(in->err, MP_EINVAL,
                          "%s_buffer: tensors[%d] is in the same buffer, with another dtype or "
@@ -229,12 +229,11 @@ mp_status mp_buffers_check(mp_arena *arena, const mp_transfer_problem *problem, 
     for (int32_t buffer = 0; buffer < total; buffer++) {
         const int32_t *tensors = buffers.order + buffers.starts[buffer];
         int32_t count = buffers.starts[buffer + 1] - buffers.starts[buffer];
-        if (!count || (count == 1 &&
-                       problem->forms.at[problem->form_of[*tensors]].side[side].piece_count < 2))
+        if (!count || (count == 1 && mp_form_of(problem, *tensors)->side[side].piece_count < 2))
             continue;
         forms.count = 0;
         for (int32_t i = 0; i < count; i++)
-            MP_PUSH(arena, forms, err, problem->form_of[tensors[i]]);
+            MP_PUSH(arena, forms, err, problem->readings[tensors[i]].form);
         int32_t known = checked.items.count, number;
         MP_TRY(
             mp_intern(arena, &checked, forms.at, (size_t)count * sizeof *forms.at, &number, err));

@@ -3,7 +3,7 @@
  *
  *     item bytes, ndim, shape, align, and for each side: mesh, layout, piece count, offset, pieces
  */
-#include "transfer/problem.h"
+#include "transfer/forms.h"
 
 #include <inttypes.h>
 
@@ -21,90 +21,6 @@ mp_shape mp_form_shape(const mp_form *form)
     mp_shape shape = {.ndim = form->ndim};
     memcpy(shape.extent, form->shape, (size_t)form->ndim * sizeof *form->shape);
     return shape;
-}
-
-/* Puts a name in `folded`, in lower case and without the spaces around it. */
-static mp_status fold_name(mp_form_reader *reader, const char *name)
-{
-    static const char spaces[] = " \t\r\n";
-    reader->folded.count = 0;
-    for (name += strspn(name, spaces); *name; name++)
-        MP_PUSH(reader->arena, reader->folded, reader->err,
-                *name >= 'A' && *name <= 'Z' ? *name - 'A' + 'a' : *name);
-    while (reader->folded.count && strchr(spaces, reader->folded.at[reader->folded.count - 1]))
-        reader->folded.count--;
-    return MP_OK;
-}
-
-/* Letter case and spaces count only between meshes that they alone tell apart. */
-static mp_status find_mesh_name(mp_form_reader *reader, const char *name, int32_t *named)
-{
-    *named = mp_interner_find(&reader->mesh_names, name, strlen(name));
-    if (*named >= 0)
-        return MP_OK;
-    MP_TRY(fold_name(reader, name));
-    int32_t number = mp_interner_find(&reader->folded_mesh_names, reader->folded.at,
-                                      (size_t)reader->folded.count);
-    *named = number < 0 ? -1 : reader->mesh_of_folded_name.at[number];
-    return MP_OK;
-}
-
-mp_status mp_form_read_meshes(mp_form_reader *reader, const mp_transfer_request *request)
-{
-    mp_error *err = reader->err;
-    MP_ALLOC(reader->arena, reader->named_meshes, request->mesh_count, err);
-    MP_ZEROED(reader->arena, reader->problem->mesh_is_used, request->mesh_count, err);
-    for (size_t i = 0; i < request->mesh_count; i++) {
-        const char *name = request->meshes[i].name;
-        if (!mp_text_given(name))
-            return mp_fail(err, MP_EINVAL, "meshes[%zu]: a mesh needs a name", i);
-        int32_t number;
-        MP_TRY(mp_intern(reader->arena, &reader->mesh_names, name, strlen(name), &number, err));
-        if ((size_t)number < i)
-            return mp_fail(err, MP_EINVAL, "meshes: \"%.64s\" is defined twice", name);
-        MP_TRY(fold_name(reader, name));
-        MP_TRY(mp_intern(reader->arena, &reader->folded_mesh_names, reader->folded.at,
-                         (size_t)reader->folded.count, &number, err));
-        if (number == reader->mesh_of_folded_name.count)
-            MP_PUSH(reader->arena, reader->mesh_of_folded_name, err, (int32_t)i);
-        else
-            reader->mesh_of_folded_name.at[number] = -1;
-        mp_status status =
-            mp_mesh_parse(request->meshes[i].spec, "mesh", "ranks", &reader->named_meshes[i], err);
-        if (status != MP_OK)
-            return mp_error_prefix(err, status, "meshes.%.64s.", name);
-    }
-    return MP_OK;
-}
-
-static mp_status find_mesh(mp_form_reader *reader, const char *field, const char *name,
-                           const mp_mesh **mesh, int32_t *number)
-{
-    mp_error *err = reader->err;
-    if (!mp_text_given(name))
-        return mp_fail(err, MP_EINVAL, "%s: missing; name one of the request's meshes", field);
-    int32_t named;
-    MP_TRY(find_mesh_name(reader, name, &named));
-    if (named < 0)
-        return mp_fail(err, MP_EINVAL, "%s: the request's meshes have none named \"%.64s\"", field,
-                       name);
-    reader->problem->mesh_is_used[named] = true;
-    const mp_mesh *found = *mesh = &reader->named_meshes[named];
-    MP_TRY(mp_topology_covers(&reader->problem->topology, found, err));
-
-    struct {
-        mp_digest ranks;
-        int32_t size[MP_MAX_AXES];
-    } canonical = {0};
-    if (found->ranks)
-        canonical.ranks = mp_ids_digest(found->ranks);
-    size_t size_bytes = (size_t)found->axis_count * sizeof *found->size;
-    memcpy(canonical.size, found->size, size_bytes);
-    MP_TRY(mp_intern(reader->arena, &reader->meshes, &canonical, sizeof(mp_digest) + size_bytes,
-                     number, err));
-    if (*number == reader->problem->meshes.count)
-        MP_PUSH(reader->arena, reader->problem->meshes, err, found);
-    return MP_OK;
 }
 
 static mp_status find_layout(mp_form_reader *reader, const char *field, const char *text,
@@ -186,9 +102,10 @@ static mp_status read_piece(mp_form_reader *reader, const mp_raw_piece *piece,
     return MP_OK;
 }
 
-static mp_status read_side(mp_form_reader *reader, int which, const mp_transfer_side *side,
-                           const char *default_mesh, bool tied, const mp_shape *shape)
+static mp_status read_side(mp_form_reader *reader, const mp_transfer_tensor *tensor, int which,
+                           bool tied, const mp_shape *shape, int32_t *named_mesh)
 {
+    const mp_transfer_side *side = which == MP_SOURCE ? &tensor->from : &tensor->to;
     const struct side_fields *field = &fields[which];
     mp_error *err = reader->err;
     int ndim = shape->ndim;
@@ -197,12 +114,13 @@ static mp_status read_side(mp_form_reader *reader, int which, const mp_transfer_
         return mp_fail(err, MP_EINVAL, "%s: give these, or %s and %s, but not both", field->pieces,
                        field->mesh, field->layout);
     int32_t mesh_number = -1, layout_number = -1;
+    *named_mesh = -1;
     bool placed = mp_text_given(side->buffer) || side->offset.count;
     if (named || (!side->piece_count && (placed || !tied))) {
-        const mp_mesh *mesh;
-        const char *name = mp_text_given(side->mesh) ? side->mesh : default_mesh;
-        MP_TRY(find_mesh(reader, field->mesh, name, &mesh, &mesh_number));
-        MP_TRY(find_layout(reader, field->layout, side->layout, mesh, shape, &layout_number));
+        const char *name = mp_text_given(side->mesh) ? side->mesh : tensor->from.mesh;
+        MP_TRY(mp_catalog_use(&reader->meshes, field->mesh, name, named_mesh, &mesh_number));
+        MP_TRY(find_layout(reader, field->layout, side->layout, &reader->meshes.named[*named_mesh],
+                           shape, &layout_number));
     }
     int64_t head[3 + MP_MAX_DIMS] = {mesh_number, layout_number, (int64_t)side->piece_count};
     MP_TRY(read_numbers(field->offset, side->offset, ndim, 0, MOST_OFFSET, head + 3, err));
@@ -235,7 +153,7 @@ static mp_form form_of_words(const mp_form_reader *reader, const int64_t *words)
 }
 
 static mp_status read_form(mp_form_reader *reader, const mp_transfer_tensor *tensor, bool tied,
-                           int32_t *form)
+                           mp_reading *out)
 {
     mp_arena *arena = reader->arena;
     mp_error *err = reader->err;
@@ -253,13 +171,13 @@ static mp_status read_form(mp_form_reader *reader, const mp_transfer_tensor *ten
     MP_TRY(read_numbers("align", tensor->align, ndim, 1, MOST_OFFSET, head + 2 + ndim, err));
     reader->words.count = 0;
     MP_APPEND(arena, reader->words, head, 2 + 2 * ndim, err);
-    MP_TRY(read_side(reader, MP_SOURCE, &tensor->from, NULL, tied, &shape));
-    MP_TRY(read_side(reader, MP_TARGET, &tensor->to, tensor->from.mesh, tied, &shape));
+    for (int side = 0; side < MP_SIDES; side++)
+        MP_TRY(read_side(reader, tensor, side, tied, &shape, &out->named_mesh[side]));
     MP_TRY(mp_intern(arena, &reader->forms, reader->words.at,
-                     (size_t)reader->words.count * sizeof(int64_t), form, err));
-    if (*form == reader->problem->forms.count)
+                     (size_t)reader->words.count * sizeof(int64_t), &out->form, err));
+    if (out->form == reader->problem->forms.count)
         MP_PUSH(arena, reader->problem->forms, err,
-                form_of_words(reader, reader->forms.items.at[*form].data));
+                form_of_words(reader, reader->forms.items.at[out->form].data));
     return MP_OK;
 }
 
@@ -290,19 +208,19 @@ static mp_status spell(mp_form_reader *reader, const mp_transfer_tensor *tensor,
 }
 
 mp_status mp_form_read(mp_form_reader *reader, const mp_transfer_tensor *tensor, bool tied,
-                       int32_t *form)
+                       mp_reading *out)
 {
     if (tensor->from.piece_count || tensor->to.piece_count)
-        return read_form(reader, tensor, tied, form);
+        return read_form(reader, tensor, tied, out);
     /* Most tensors are spelt as an earlier layer's are, and need no parsing. */
     int32_t number;
     MP_TRY(spell(reader, tensor, tied));
     MP_TRY(mp_intern(reader->arena, &reader->spellings, reader->spelling.at,
                      (size_t)reader->spelling.count, &number, reader->err));
-    if (number == reader->form_of_spelling.count) {
-        MP_TRY(read_form(reader, tensor, tied, form));
-        MP_PUSH(reader->arena, reader->form_of_spelling, reader->err, *form);
+    if (number == reader->reading_of_spelling.count) {
+        MP_TRY(read_form(reader, tensor, tied, out));
+        MP_PUSH(reader->arena, reader->reading_of_spelling, reader->err, *out);
     }
-    *form = reader->form_of_spelling.at[number];
+    *out = reader->reading_of_spelling.at[number];
     return MP_OK;
 }

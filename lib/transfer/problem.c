@@ -1,5 +1,5 @@
 /* From a request to a problem: names, ties, kinds and the key. */
-#include "transfer/problem.h"
+#include "transfer/forms.h"
 
 #include <inttypes.h>
 
@@ -77,16 +77,16 @@ static mp_status read_form(parser *p, int32_t tensor)
 {
     mp_transfer_problem *problem = p->reader.problem;
     bool tied = p->first_tied[tensor] != tensor || p->next_tied[tensor] >= 0;
-    MP_TRY(mp_form_read(&p->reader, &problem->tensors[tensor], tied, &problem->form_of[tensor]));
-    problem->ndim = (int)mp_max(problem->ndim, problem->forms.at[problem->form_of[tensor]].ndim);
+    MP_TRY(mp_form_read(&p->reader, &problem->tensors[tensor], tied, &problem->readings[tensor]));
+    problem->ndim = (int)mp_max(problem->ndim, mp_form_of(problem, tensor)->ndim);
     return MP_OK;
 }
 
 static mp_status check_tie(parser *p, int32_t tensor)
 {
     const mp_transfer_problem *problem = p->reader.problem;
-    const mp_form *own = &problem->forms.at[problem->form_of[tensor]];
-    const mp_form *first = &problem->forms.at[problem->form_of[p->first_tied[tensor]]];
+    const mp_form *own = mp_form_of(problem, tensor);
+    const mp_form *first = mp_form_of(problem, p->first_tied[tensor]);
     size_t bytes = (size_t)own->ndim * sizeof *own->shape;
     if (own == first ||
         (own->item_bytes == first->item_bytes && own->ndim == first->ndim &&
@@ -104,7 +104,7 @@ static mp_status check_wanted(parser *p, int32_t tensor)
     if (p->first_tied[tensor] != tensor || p->next_tied[tensor] < 0)
         return MP_OK;
     for (; tensor >= 0; tensor = p->next_tied[tensor]) {
-        const mp_side *target = &problem->forms.at[problem->form_of[tensor]].side[MP_TARGET];
+        const mp_side *target = &mp_form_of(problem, tensor)->side[MP_TARGET];
         if (target->layout || target->piece_count)
             return MP_OK;
     }
@@ -121,7 +121,7 @@ static mp_status read_tensors(parser *p)
     MP_ALLOC(arena, p->tensor_of_name, problem->tensor_count, err);
     MP_ALLOC(arena, p->first_tied, problem->tensor_count, err);
     MP_ALLOC(arena, p->next_tied, problem->tensor_count, err);
-    MP_ALLOC(arena, problem->form_of, problem->tensor_count, err);
+    MP_ALLOC(arena, problem->readings, problem->tensor_count, err);
     MP_RESERVE(arena, p->names.items, problem->tensor_count, err);
     for (size_t pass = 0; pass < sizeof passes / sizeof *passes; pass++) {
         for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
@@ -145,7 +145,7 @@ static mp_status fold_kinds(parser *p)
         int32_t kind;
         forms.count = 0;
         for (int32_t tensor = first; tensor >= 0; tensor = p->next_tied[tensor])
-            MP_PUSH(arena, forms, err, problem->form_of[tensor]);
+            MP_PUSH(arena, forms, err, problem->readings[tensor].form);
         MP_TRY(mp_intern(arena, &p->kinds, forms.at, (size_t)forms.count * sizeof *forms.at, &kind,
                          err));
         MP_PUSH(arena, firsts, err, first);
@@ -186,8 +186,8 @@ static mp_status write_key(parser *p)
 {
     const mp_transfer_problem *problem = p->reader.problem;
     const mp_topology *topology = &problem->topology;
-    const mp_interner *tables[] = {&p->reader.meshes, &p->reader.layouts, &p->reader.forms,
-                                   &p->kinds};
+    const mp_interner *tables[] = {&p->reader.meshes.canonical, &p->reader.layouts,
+                                   &p->reader.forms, &p->kinds};
     int64_t figures[] = {
         MP_PLANNER_VERSION,           problem->round_bytes,         problem->round_ops,
         topology->ranks_per_node,     topology->intra.bytes_per_us, topology->intra.latency_ns,
@@ -228,7 +228,8 @@ mp_status mp_transfer_parse(mp_arena *arena, const mp_transfer_request *request,
                                &problem->topology, err));
 
     parser p = {.reader = {.arena = arena, .err = err, .problem = problem}};
-    MP_TRY(mp_form_read_meshes(&p.reader, request));
+    p.reader.meshes = (mp_mesh_catalog){.arena = arena, .err = err, .problem = problem};
+    MP_TRY(mp_catalog_read(&p.reader.meshes, request));
     MP_TRY(read_tensors(&p));
     for (int side = 0; side < MP_SIDES; side++)
         MP_TRY(mp_buffers_check(arena, problem, side, &p.names, p.tensor_of_name, err));
@@ -242,4 +243,9 @@ const uint8_t *mp_transfer_key(const mp_transfer_problem *problem, size_t *bytes
 {
     *bytes = (size_t)problem->key.count;
     return problem->key.at;
+}
+
+int32_t mp_transfer_mesh_of(const mp_transfer_problem *problem, int32_t tensor, bool target)
+{
+    return problem->readings[tensor].named_mesh[target ? MP_TARGET : MP_SOURCE];
 }

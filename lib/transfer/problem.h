@@ -33,12 +33,17 @@ typedef struct mp_kind {
     int32_t first;        /* of its width x instances among the problem's `order` */
 } mp_kind;
 
+/* What one tensor of the request was read as. */
+typedef struct mp_reading {
+    int32_t form;
+    int32_t named_mesh[MP_SIDES]; /* among the request's, or -1 */
+} mp_reading;
+
 struct mp_transfer_problem {
     const mp_transfer_tensor *tensors; /* for their names */
     int32_t tensor_count;
-    int32_t *form_of;   /* for each tensor */
-    int32_t *order;     /* the tensors, kind by kind */
-    bool *mesh_is_used; /* for each of the request's */
+    mp_reading *readings; /* for each tensor */
+    int32_t *order;       /* the tensors, kind by kind */
     MP_LIST(const mp_mesh *) meshes;
     MP_LIST(mp_form) forms;
     MP_LIST(mp_kind) kinds;
@@ -51,6 +56,11 @@ struct mp_transfer_problem {
 static inline bool mp_text_given(const char *text)
 {
     return text && *text;
+}
+
+static inline const mp_form *mp_form_of(const mp_transfer_problem *problem, int32_t tensor)
+{
+    return &problem->forms.at[problem->readings[tensor].form];
 }
 
 static inline const int64_t *mp_side_piece(const mp_side *side, int ndim, int32_t piece)
@@ -67,28 +77,6 @@ mp_status mp_blame_tensor(const mp_transfer_problem *problem, int32_t tensor, mp
 /* The same for the first tensor in a slot of a kind. */
 mp_status mp_blame_kind(const mp_transfer_problem *problem, int32_t kind, int32_t slot,
                         mp_status status, mp_error *err);
-
-/* Reads tensors into forms, numbering equal meshes, layouts and forms alike. */
-typedef struct mp_form_reader {
-    mp_arena *arena;
-    mp_error *err;
-    mp_transfer_problem *problem;
-    mp_interner mesh_names, folded_mesh_names;
-    mp_indices mesh_of_folded_name; /* -1 where two fold alike */
-    MP_LIST(char) folded;
-    mp_mesh *named_meshes;
-    mp_interner meshes, layouts, forms; /* their canonical words */
-    MP_LIST(const mp_layout *) parsed_layouts;
-    mp_words words;
-    mp_interner spellings; /* of tensors as the request gives them */
-    mp_indices form_of_spelling;
-    MP_LIST(char) spelling;
-} mp_form_reader;
-
-mp_status mp_form_read_meshes(mp_form_reader *reader, const mp_transfer_request *request);
-/* A tensor that is `tied` may lack either side. */
-mp_status mp_form_read(mp_form_reader *reader, const mp_transfer_tensor *tensor, bool tied,
-                       int32_t *form);
 
 /* Fails if two tensors, or two pieces of one, lie on the same place of a rank's buffer. */
 mp_status mp_buffers_check(mp_arena *arena, const mp_transfer_problem *problem, int side,

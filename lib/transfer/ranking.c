@@ -39,6 +39,24 @@ static mp_status merge_meshes(mp_arena *arena, const mp_transfer_request *model,
     return MP_OK;
 }
 
+/* A misspelt mesh would replace nothing, and the candidate would cost what the model does. */
+static mp_status check_meshes_used(mp_arena *arena, const mp_transfer_problem *problem,
+                                   const mp_transfer_request *merged, size_t own_meshes,
+                                   mp_error *err)
+{
+    bool *used;
+    MP_ZEROED(arena, used, merged->mesh_count, err);
+    for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++)
+        for (int side = 0; side < MP_SIDES; side++)
+            if (problem->readings[tensor].named_mesh[side] >= 0)
+                used[problem->readings[tensor].named_mesh[side]] = true;
+    for (size_t i = 0; i < own_meshes; i++)
+        if (!used[i])
+            return mp_fail(err, MP_EINVAL, "meshes: no tensor of the model lies on \"%.64s\"",
+                           merged->meshes[i].name);
+    return MP_OK;
+}
+
 static mp_status cost_candidate(mp_arena *arena, const mp_transfer_request *model,
                                 mp_transfer_request request, const mp_progress *progress,
                                 mp_transfer_cost *out, mp_error *err)
@@ -59,11 +77,8 @@ static mp_status cost_candidate(mp_arena *arena, const mp_transfer_request *mode
     const mp_transfer_problem *problem;
     const mp_transfer_plan *plan;
     MP_TRY(mp_transfer_parse(arena, &request, &problem, err));
-    /* A misspelt mesh would replace nothing, and the candidate would cost what the model does. */
-    for (size_t i = 0; i < own_meshes && !own_tensors; i++)
-        if (!problem->mesh_is_used[i])
-            return mp_fail(err, MP_EINVAL, "meshes: no tensor of the model lies on \"%.64s\"",
-                           request.meshes[i].name);
+    if (!own_tensors)
+        MP_TRY(check_meshes_used(arena, problem, &request, own_meshes, err));
     MP_TRY(mp_transfer_build(arena, problem, progress, &plan, err));
     *out = mp_transfer_plan_cost(plan);
     return MP_OK;

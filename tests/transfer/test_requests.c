@@ -317,8 +317,26 @@ START_TEST(all_else_is_in_the_key)
 }
 END_TEST
 
-SUITE("transfer requests", bad_meshes_and_settings_are_named, bad_tensors_are_named,
-      bad_pieces_are_named, missing_coverage_names_the_tensor_and_the_box,
+START_TEST(each_side_knows_the_mesh_that_it_named)
+{
+    restart();
+    model_add_mesh(m, "twin", "a=4", 4, 4);
+    model_add_tensor(m, "v", NUMBERS(8, 6), "tp,None", "a,None")->to.mesh = " Twin";
+    model_add_tensor(m, "same", NUMBERS(8), "tp", "dp")->to.mesh = NULL;
+    model_add_tensor(m, "tied", NUMBERS(8, 6), NULL, "tp,None")->tied_to = "w";
+    model_add_tensor(m, "raw", NUMBERS(8), "tp", NULL)->to = PIECES({.rank = 5});
+    ck_assert_int_eq(model_plan(m), MP_OK);
+    static const int32_t expected[][2] = {{0, 1}, {0, 2}, {0, 0}, {-1, 1}, {0, -1}};
+    for (int32_t tensor = 0; tensor < 5; tensor++)
+        for (int target = 0; target < 2; target++)
+            ck_assert_int_eq(mp_transfer_mesh_of(m->problem, tensor, target),
+                             expected[tensor][target]);
+}
+END_TEST
+
+SUITE("transfer requests", each_side_knows_the_mesh_that_it_named,
+      bad_meshes_and_settings_are_named, bad_tensors_are_named, bad_pieces_are_named,
+      missing_coverage_names_the_tensor_and_the_box,
       sources_that_would_be_read_as_each_other_are_refused,
       a_forgotten_target_is_refused_in_a_tie_too, cuts_must_keep_blocks_whole, ties_must_make_sense,
       targets_may_share_a_buffer_but_not_a_place, limits_are_refused, too_much_work_is_refused,

@@ -85,6 +85,10 @@ mp_status mp_transfer_parse(mp_arena *arena, const mp_transfer_request *request,
  * Problems with equal keys have equal plans. About 4 bytes a tensor; lives as long as `problem`. */
 const uint8_t *mp_transfer_key(const mp_transfer_problem *problem, size_t *bytes);
 
+/* The place in the request's `meshes` of the one that a tensor of the request lies on, before or
+ * after; -1 for a side that has raw pieces, or that a tied tensor leaves out. */
+int32_t mp_transfer_mesh_of(const mp_transfer_problem *problem, int32_t tensor, bool target);
+
 typedef struct mp_transfer_cost {
     int64_t local_bytes, intra_node_bytes, inter_node_bytes; /* exact totals over all ranks */
     int64_t busiest_link_bytes; /* the most that one rank sends to, or takes from, other nodes */
