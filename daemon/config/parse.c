@@ -1,69 +1,36 @@
 #include "config/config.h"
 #include "config/options.h"
 
+#include "glue/quantity.h"
 #include "meshplan/names.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct unit {
-    const char *suffix;
-    int64_t scale;
-} unit;
-
-typedef struct quantity {
-    const char *expected;
-    unit units[14];
-} quantity;
-
-#define KIB INT64_C(1024)
-#define SECOND_US INT64_C(1000000)
-
-/* clang-format off */
-static const quantity quantities[] = {
-    [OPTION_COUNT] = {"a whole number", {{"", 1}}},
-    [OPTION_BYTES] = {"a size such as 512MiB",
-        {{"", 1}, {"B", 1}, {"kB", 1000}, {"MB", 1000000}, {"GB", 1000000000},
-         {"KiB", KIB}, {"MiB", KIB << 10}, {"GiB", KIB << 20}, {"TiB", KIB << 30},
-         {"Ki", KIB}, {"Mi", KIB << 10}, {"Gi", KIB << 20}, {"Ti", KIB << 30}}},
-    [OPTION_DURATION] = {"a time with its unit, such as 250ms",
-        {{"us", 1}, {"ms", 1000}, {"s", SECOND_US}, {"m", 60 * SECOND_US},
-         {"h", 3600 * SECOND_US}, {"d", 86400 * SECOND_US}}},
+static const mp_unit microsecond_units[] = {
+    {"us", 1}, {"ms", 1e3}, {"s", 1e6}, {"m", 60e6}, {"h", 3600e6}, {"d", 86400e6}, {0},
 };
-/* clang-format on */
 
-/* Whether `text` is the word, whatever its letter case and the space around it. */
-static bool spells(const char *text, const char *word, size_t length)
-{
-    static const char space[] = " \t\r\n";
-    text += strspn(text, space);
-    return !strncasecmp(text, word, length) && !text[length + strspn(text + length, space)];
-}
+static const struct {
+    const char *expected;
+    const mp_unit *units;
+} quantities[] = {
+    [OPTION_COUNT] = {"a whole number", mp_no_units},
+    [OPTION_BYTES] = {"a size such as 512MiB", mp_size_units},
+    [OPTION_DURATION] = {"a time with its unit, such as 250ms", microsecond_units},
+};
 
 /* The place of `text` among words with '|' between them, or -1. */
 static int find_word(const char *text, const char *words)
 {
     for (int index = 0; *words; index++) {
         size_t length = strcspn(words, "|");
-        if (spells(text, words, length))
+        if (mp_text_spells(text, words, length))
             return index;
         words += length + (words[length] == '|');
     }
     return -1;
-}
-
-/* In bytes, microseconds or ones; -1 if it is no such quantity. */
-static double read_quantity(option_kind kind, const char *text)
-{
-    char *suffix;
-    double number = strtod(text, &suffix);
-    if (suffix == text || !(number >= 0) || (kind == OPTION_COUNT && strpbrk(text, ".eE")))
-        return -1;
-    for (const unit *each = quantities[kind].units; each->suffix; each++)
-        if (spells(suffix, each->suffix, strlen(each->suffix)))
-            return number * (double)each->scale;
-    return number == 0 && spells(suffix, "", 0) ? 0 : -1;
 }
 
 static mp_status read_number(const option *row, const char *text, int64_t *out, mp_error *err)
@@ -77,8 +44,11 @@ static mp_status read_number(const option *row, const char *text, int64_t *out, 
         *out = find_word(text, row->value);
         return *out < 0 ? mp_fail(err, MP_EINVAL, "expected one of %s", row->value) : MP_OK;
     }
-    double number = read_quantity(row->kind, text);
-    if (number < read_quantity(row->kind, row->min) || number > read_quantity(row->kind, row->max))
+    const mp_unit *units = quantities[row->kind].units;
+    double number = mp_quantity_read(text, units);
+    bool in_range =
+        number >= mp_quantity_read(row->min, units) && number <= mp_quantity_read(row->max, units);
+    if (!in_range || (row->kind == OPTION_COUNT && number != (double)(int64_t)number))
         return mp_fail(err, MP_EINVAL, "expected %s, from %s to %s", quantities[row->kind].expected,
                        row->min, row->max);
     *out = (int64_t)number;
