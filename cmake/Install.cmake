@@ -9,7 +9,8 @@ foreach(kind SHARED STATIC)
   target_include_directories(meshplan_${name} INTERFACE
                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_link_libraries(meshplan_${name} PRIVATE $<BUILD_INTERFACE:PkgConfig::PROTOBUF_C>
-                        $<INSTALL_INTERFACE:protobuf-c> pthread m)
+                        $<BUILD_INTERFACE:PkgConfig::MD> $<INSTALL_INTERFACE:protobuf-c>
+                        $<INSTALL_INTERFACE:md> pthread m)
   set_target_properties(meshplan_${name} PROPERTIES OUTPUT_NAME meshplan EXPORT_NAME ${name})
 endforeach()
 target_link_options(meshplan_shared PRIVATE LINKER:--as-needed)

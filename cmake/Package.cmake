@@ -10,7 +10,7 @@ set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
     "Tells training workers how to move tensors between layouts on a device mesh.
 This package holds the daemon, the command, and the C library with its headers.")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libprotobuf-c-dev, libopenmpi-dev, redis-server")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libprotobuf-c-dev, libmd-dev, libopenmpi-dev, redis-server")
 file(GLOB CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA deploy/debian/*)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 include(CPack)

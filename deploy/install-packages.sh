@@ -5,7 +5,7 @@ set -euo pipefail
 declare -A groups=(
     [build]="gcc libc6-dev make cmake pkg-config libxxhash-dev libyajl-dev libuv1-dev libgrpc-dev
              libprotobuf-c-dev protobuf-c-compiler protobuf-compiler libprotobuf-dev libhiredis-dev
-             libmicrohttpd-dev libssl-dev libsystemd-dev"
+             libmd-dev libmicrohttpd-dev libssl-dev libsystemd-dev"
     [mpi]="libopenmpi-dev openmpi-bin"
     [package]="dpkg-dev file"
     [python]="python3 python3-dev python3-venv ca-certificates"

@@ -22,11 +22,13 @@ endif()
 
 # A wheel needs nothing but the C library at run time.
 find_library(PROTOBUF_C_ARCHIVE libprotobuf-c.a HINTS ${PROTOBUF_C_LIBDIR} REQUIRED)
+find_library(MD_ARCHIVE libmd.a HINTS ${MD_LIBDIR} REQUIRED)
 find_library(YAJL_ARCHIVE libyajl_s.a HINTS ${YAJL_LIBDIR} REQUIRED)
 set_target_properties(PkgConfig::PROTOBUF_C PROPERTIES INTERFACE_LINK_LIBRARIES ${PROTOBUF_C_ARCHIVE})
+set_target_properties(PkgConfig::MD PROPERTIES INTERFACE_LINK_LIBRARIES ${MD_ARCHIVE})
 set_target_properties(PkgConfig::YAJL PROPERTIES INTERFACE_LINK_LIBRARIES ${YAJL_ARCHIVE})
 # Their licences ask to go with any copy.
-foreach(library protobuf-c yajl xxhash)
+foreach(library md protobuf-c yajl xxhash)
   file(GLOB notices /usr/share/doc/lib${library}-dev/copyright /usr/share/licenses/${library}*/*)
   if(NOT notices)
     message(WARNING "No licence text of ${library} was found: add it before passing the wheel on")

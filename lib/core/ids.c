@@ -1,5 +1,6 @@
 #include "meshplan/ids.h"
 
+#include <sha2.h>
 #include <string.h>
 
 struct mp_ids {
@@ -15,6 +16,20 @@ struct mp_ids {
 static size_t bytes_for(size_t count, int index_bits)
 {
     return sizeof(mp_ids) + (count + ((size_t)1 << index_bits)) * sizeof(int32_t);
+}
+
+/* A daemon takes one client's digest for the list that another sent, and caches plans under it, so
+ * nobody may be able to make a second list with a given one. mp_digest_of is not that strong. */
+static mp_digest name_of(const int32_t *values, size_t count)
+{
+    SHA2_CTX state;
+    uint8_t hash[SHA256_DIGEST_LENGTH];
+    SHA256Init(&state);
+    SHA256Update(&state, (const uint8_t *)values, count * sizeof *values);
+    SHA256Final(hash, &state);
+    mp_digest digest;
+    memcpy(digest.bytes, hash, sizeof digest.bytes);
+    return digest;
 }
 
 /* The index slot that holds `value`, or the empty one where it belongs. Seeding the hash with the
@@ -46,7 +61,7 @@ mp_status mp_ids_build(mp_arena *arena, const char *field, const int32_t *values
     mp_ids *ids = mp_arena_alloc(arena, 1, bytes_for(count, index_bits));
     if (!ids)
         return mp_arena_fail(arena, err);
-    *ids = (mp_ids){.digest = mp_digest_of(values, count * sizeof *values),
+    *ids = (mp_ids){.digest = name_of(values, count),
                     .count = (int32_t)count,
                     .first_repeat = -1,
                     .ascending = true,

@@ -34,17 +34,15 @@ static mp_status recall(mp_decoder *decoder, mp_digest digest, const mp_ids **ou
     return MP_OK;
 }
 
-/* Plans are cached under the digest, so a second list with the same one must get no further. */
 static mp_status remember(mp_cache *cache, const mp_ids *ids, mp_error *err)
 {
     mp_digest digest = mp_ids_digest(ids);
-    size_t bytes = mp_ids_bytes(ids);
     const mp_ids *known = mp_cache_get(cache, key_of(&digest));
     if (known) {
-        bool same = mp_ids_bytes(known) == bytes && !memcmp(known, ids, bytes);
         mp_value_release(known);
-        return same ? MP_OK : mp_fail(err, MP_EINTERNAL, ": another list has the same digest");
+        return MP_OK;
     }
+    size_t bytes = mp_ids_bytes(ids);
     void *copy = mp_value_new(key_of(&digest), bytes);
     if (!copy)
         return mp_fail(err, MP_ENOMEM, ": out of memory");

@@ -1,8 +1,10 @@
 """Frames on the Unix socket."""
 
+import hashlib
 import random
 import resource
 import socket
+import struct
 import threading
 
 import kit
@@ -62,6 +64,21 @@ def test_a_client_that_has_finished_sending_still_gets_its_replies(daemon, conne
     connection.send(frame(kit.transfer(rows=404), id=1) + frame(kit.all_groups(1 << 18), id=2))
     connection.socket.shutdown(socket.SHUT_WR)
     assert sorted(reply[:2] for reply in iter(connection.receive, None)) == [(1, OK), (2, OK)]
+
+
+@kit.both_doors
+def test_a_list_is_known_only_by_the_sha256_of_its_own_values(start_daemon, door):
+    daemon, ranks = start_daemon(), list(range(64))[::-1]
+    digest = hashlib.sha256(struct.pack("<64i", *ranks)).hexdigest()[:32]
+
+    def groups(**ids):
+        return pb.GroupsRequest(mesh="a=64", axes="a", ranks=ids)
+
+    mislabelled = groups(values=sorted(ranks), digest=digest)
+    assert_refused(kit.ask(daemon, mislabelled, door), kit.INVALID_ARGUMENT, "ranks.digest")
+    assert_refused(kit.ask(daemon, groups(digest=digest), door), kit.NOT_FOUND, "ranks")
+    for ids in ({"values": ranks, "digest": digest}, {"digest": digest}):
+        assert answer(daemon, groups(**ids), door).ranks == ranks
 
 
 @kit.both_doors

@@ -40,7 +40,7 @@ def test_the_wheel_installs_with_its_command_and_needs_only_libc(tmp_path):
     files = zipfile.ZipFile(wheel).namelist()
     assert {"meshplan/py.typed", "meshplan/torch/__init__.py"} <= set(files)
     licensed = {Path(file).parent.name for file in files if ".dist-info/licenses/" in file}
-    assert licensed >= {"protobuf-c", "yajl", "xxhash"}
+    assert licensed >= {"md", "protobuf-c", "yajl", "xxhash"}
 
     run(sys.executable, "-m", "venv", "--without-pip", "venv")
     python, command = tmp_path / "venv/bin/python", tmp_path / "venv/bin/meshplan"

@@ -12,6 +12,8 @@ typedef struct mp_digest {
 
 enum { MP_DIGEST_TEXT_BYTES = 33 };
 
+/* XXH3-128. Collisions can be made on purpose, so it never stands in for its bytes in what one
+ * request leaves for another. */
 mp_digest mp_digest_of(const void *data, size_t bytes);
 bool mp_digest_equal(mp_digest a, mp_digest b);
 /* Writes 32 lower-case hexadecimal digits and a NUL. */

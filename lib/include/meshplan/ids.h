@@ -18,6 +18,7 @@ mp_status mp_ids_build(mp_arena *arena, const char *field, const int32_t *values
 size_t mp_ids_bytes(const mp_ids *ids);
 int32_t mp_ids_count(const mp_ids *ids);
 const int32_t *mp_ids_values(const mp_ids *ids);
+/* The first half of the values' SHA-256, so it may stand for the list in a key. */
 mp_digest mp_ids_digest(const mp_ids *ids);
 
 /* The first place of `value`, or -1. Constant time. */
