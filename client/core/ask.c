@@ -3,6 +3,8 @@
 #include "remote.h"
 #include "service/job.h"
 
+#include <string.h>
+
 /* Holds the key of any ordinary request, so that a hit allocates nothing. */
 enum { SHORT_KEY_BYTES = 1024 };
 
@@ -77,6 +79,34 @@ static mp_status take_lane(pending *batch, mp_error *err)
     return batch->lane ? MP_OK : mp_fail(err, MP_ENOMEM, "out of memory");
 }
 
+/* Looks in the cache. Only after a miss is `*key` set, with its bytes in the lane's arena. */
+static mp_status recall(pending *batch, mp_query *query, mp_key *key, mp_error *err)
+{
+    const mp_mapping *mapping = mp_handler_find(query->method)->request;
+    uint8_t short_key[SHORT_KEY_BYTES], *lasting;
+    size_t bytes =
+        mp_request_key(mapping, query->request, query->rank, short_key, sizeof short_key);
+    bool fits = bytes <= sizeof short_key;
+    mp_cache *answers = batch->client->answers;
+    if (fits &&
+        (query->answer = mp_cache_get(answers, (mp_key){query->method, {short_key, bytes}})))
+        return MP_OK;
+
+    MP_TRY(take_lane(batch, err));
+    mp_arena *arena = batch->lane->arena;
+    mp_arena_mark start = mp_arena_here(arena);
+    MP_ALLOC(arena, lasting, bytes, err);
+    *key = (mp_key){query->method, {lasting, bytes}};
+    if (fits) {
+        memcpy(lasting, short_key, bytes);
+        return MP_OK;
+    }
+    mp_request_key(mapping, query->request, query->rank, lasting, bytes);
+    if ((query->answer = mp_cache_get(answers, *key)))
+        mp_arena_rewind(arena, start);
+    return MP_OK;
+}
+
 /* Answers from the cache, or else adds the query to the pending ones. */
 static mp_status look_up(pending *batch, mp_query *query, mp_error *err)
 {
@@ -85,30 +115,13 @@ static mp_status look_up(pending *batch, mp_query *query, mp_error *err)
         return mp_fail(err, MP_EINVAL, "method: %u is not an mp_method", query->method);
     if (!query->request && handler->request->field_count)
         return mp_fail(err, MP_EINVAL, "request: NULL");
-
-    mp_key key = {.kind = query->method};
-    uint8_t short_key[SHORT_KEY_BYTES];
-    bool cached = is_cached(batch->client, query);
-    if (cached)
-        key.bytes = (mp_bytes){short_key, mp_request_key(handler->request, query->request,
-                                                         query->rank, short_key, sizeof short_key)};
-    bool fits = key.bytes.size <= sizeof short_key;
-    if (cached && fits && (query->answer = mp_cache_get(batch->client->answers, key)))
+    mp_key key = {0};
+    if (is_cached(batch->client, query))
+        MP_TRY(recall(batch, query, &key, err));
+    if (query->answer)
         return MP_OK;
-
+    MP_TRY(mp_request_check(handler->request, query->request, err));
     MP_TRY(take_lane(batch, err));
-    if (cached) {
-        mp_arena *arena = batch->lane->arena;
-        mp_arena_mark start = mp_arena_here(arena);
-        uint8_t *lasting;
-        MP_ALLOC(arena, lasting, key.bytes.size, err);
-        mp_request_key(handler->request, query->request, query->rank, lasting, key.bytes.size);
-        key.bytes.data = lasting;
-        if (!fits && (query->answer = mp_cache_get(batch->client->answers, key))) {
-            mp_arena_rewind(arena, start);
-            return MP_OK;
-        }
-    }
     batch->misses[batch->count++] = (mp_miss){.query = query, .key = key};
     return MP_OK;
 }

@@ -49,6 +49,7 @@ mp_lane *mp_lane_take(mp_client *client)
 
 void mp_lane_return(mp_client *client, mp_lane *lane)
 {
+    mp_arena_reset(lane->arena);
     pthread_mutex_lock(&client->lock);
     lane->busy = false;
     pthread_mutex_unlock(&client->lock);

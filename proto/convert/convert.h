@@ -41,6 +41,10 @@ void mp_decoder_release(mp_decoder *decoder);
 /* An answer and all that it points to, as one value under `key`; NULL when memory is out. */
 void *mp_copy_to_value(const mp_mapping *mapping, const void *answer, mp_key key);
 
+/* Refuses what a struct can hold and a message cannot, so that a request means the same with and
+ * without a daemon: an unknown variant, a NULL array that has a count, text that is not UTF-8. */
+mp_status mp_request_check(const mp_mapping *mapping, const void *request, mp_error *err);
+
 /* Writes bytes that are equal only for equal requests, in time that does not grow with their id
  * lists. Returns how many there are; if that is above `room`, they were not all written. */
 size_t mp_request_key(const mp_mapping *mapping, const void *request, int32_t rank, uint8_t *key,

@@ -68,13 +68,19 @@ static inline bool mp_field_is_array(const mp_field *field)
     return field->form >= MP_FORM_ARRAY;
 }
 
+/* Which variant the struct holds; 0 for none. */
+static inline int mp_mapping_tag(const mp_mapping *mapping, const void *self)
+{
+    return mapping->tag_offset ? *(const int *)mp_member(self, mapping->tag_offset) : 0;
+}
+
 /* Whether the field has anything to say: a variant must be the chosen one, and a nested struct must
  * not be all zero, which is what its absence decodes to. */
 static inline bool mp_field_present(const mp_mapping *owner, const mp_field *field,
                                     const void *self)
 {
     if (field->variant)
-        return *(const int *)mp_member(self, owner->tag_offset) == field->variant;
+        return mp_mapping_tag(owner, self) == field->variant;
     if (!field->mapping || field->form != MP_FORM_SINGLE)
         return true;
     const char *bytes = mp_member(self, field->offset);
@@ -84,6 +90,7 @@ static inline bool mp_field_present(const mp_mapping *owner, const mp_field *fie
 typedef struct mp_items {
     void *first;
     size_t count;
+    bool lacking; /* the struct counts items that it cannot have */
 } mp_items;
 
 /* Any form as a run of items. */
@@ -91,7 +98,7 @@ static inline mp_items mp_field_items(const mp_field *field, const mp_scope *sco
 {
     void *place = mp_member(scope->self, field->offset);
     if (field->form == MP_FORM_SINGLE)
-        return (mp_items){place, 1};
+        return (mp_items){place, 1, false};
     void *first = field->form == MP_FORM_INLINE_ARRAY ? place : mp_pointer_at(place);
     int64_t count = 1;
     if (field->length)
@@ -99,7 +106,9 @@ static inline mp_items mp_field_items(const mp_field *field, const mp_scope *sco
     else if (mp_field_is_array(field))
         count = mp_integer_at(field->count_item, mp_member(scope->self, field->count_offset)) *
                 (field->columns ? field->columns : 1);
-    return (mp_items){first, first && count > 0 ? (size_t)count : 0};
+    if (first && count > 0)
+        return (mp_items){first, (size_t)count, false};
+    return (mp_items){first, 0, count && mp_field_is_array(field) && (first || !field->optional)};
 }
 
 /* What an array without items points to, however the struct was made: something, if it is a table

@@ -50,7 +50,7 @@ static inline void put_item(writer *out, const mp_field *field, const void *item
 static void put_array(writer *out, const mp_field *field, const mp_scope *scope)
 {
     mp_items items = mp_field_items(field, scope);
-    if (!put_flag(out, items.count))
+    if (!put_flag(out, items.count || items.lacking))
         return;
     put(out, &items.count, sizeof items.count);
     size_t item_bytes = mp_field_item_bytes(field);
@@ -64,6 +64,8 @@ static void put_array(writer *out, const mp_field *field, const mp_scope *scope)
 
 static void put_struct(writer *out, const mp_mapping *mapping, const mp_scope *scope)
 {
+    if (mapping->tag_offset)
+        put(out, mp_member(scope->self, mapping->tag_offset), sizeof(int));
     for (size_t i = 0; i < mapping->field_count; i++) {
         const mp_field *field = &mapping->fields[i];
         if (field->form != MP_FORM_SINGLE)

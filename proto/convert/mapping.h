@@ -64,7 +64,7 @@ typedef struct mp_field {
     int64_t (*length)(const mp_scope *scope);
     size_t capacity;
 
-    bool optional;         /* empty text is NULL; so is an array, in spite of its length */
+    bool optional;         /* empty text is NULL; an array may be NULL in spite of its length */
     const char *null_text; /* stands for NULL, if "" does not */
     int enum_shift;        /* 1 where the planner's enum has nothing like UNSPECIFIED */
     int variant;           /* in a oneof: present when the struct's tag has this value */
@@ -75,7 +75,7 @@ typedef struct mp_mapping {
     size_t bytes; /* of the struct */
     const mp_field *fields;
     size_t field_count;
-    size_t tag_offset; /* of the enum that chooses among variants */
+    size_t tag_offset; /* of the enum that chooses among variants; 0 if there is none */
 } mp_mapping;
 
 #endif

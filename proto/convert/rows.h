@@ -54,8 +54,8 @@
 #define MESH_ROWS(type, in)             \
     {"mesh", VALUE(type, in axes)},     \
     {"ranks", VALUE(type, in ranks)}
-#define SHAPE_ROWS(type, in)                   \
-    {"shape", ARRAY(type, in shape, in ndim)}, \
+#define SHAPE_ROWS(type, in)                                     \
+    {"shape", ARRAY(type, in shape, in ndim), .optional = true}, \
     {"scalar", AT(type, in shape), COUNTED(type, in ndim), .item = MP_ITEM_SCALAR_MARK}
 // NOLINTEND(bugprone-macro-parentheses)
 // clang-format on

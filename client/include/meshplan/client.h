@@ -83,7 +83,8 @@ typedef struct mp_query {
  * first that failed. */
 mp_status mp_client_batch(mp_client *client, mp_query *queries, size_t count);
 
-/* Each request counts as one of the first three, unless strict mode leaves it unanswered. */
+/* Each request counts as one of the first three, unless it is malformed or strict mode leaves it
+ * unanswered. */
 #define MP_CLIENT_COUNTER_MAP(X)                                                     \
     X(cache_hits)                                                                    \
     X(daemon_answers)     /* its refusals too */                                     \

@@ -43,7 +43,7 @@ const mp_mapping mp_tile_request_mapping = MAPPING(mp_tile_request, tile_request
     VERSION_ROW,
     RANK_ROW,
     MESH_ROWS(mp_tile_request, mesh.),
-    {"shape", ARRAY(mp_tile_request, shape, ndim)},
+    {"shape", ARRAY(mp_tile_request, shape, ndim), .optional = true},
     {"layout", VALUE(mp_tile_request, layout)});
 
 /* A tile keeps its dimensions in two parallel arrays, so the struct of dimension d is the tile seen
