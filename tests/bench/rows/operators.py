@@ -1,6 +1,8 @@
 """Operator inference and resolving in the library, beside DTensor's propagation."""
 
 import dataclasses
+import functools
+import itertools
 import math
 import statistics
 
@@ -117,14 +119,69 @@ def resolving(bench):
     yield Row("resolve, bytes over DTensor's, worst", "x", max(ratios), goal=at_most(1), note=worst)
 
 
+# From three extents: the inputs' shapes, the arguments, and the outputs' ndim and count.
+HARD_CALLS = {
+    "mm": lambda m, k, n: ([(m, k), (k, n)], {}, 2, 1),
+    "linear": lambda m, k, n: ([(16, m, k), (n, k), (n,)], {}, 3, 1),
+    "add": lambda m, k, _: ([(m, k), (m, k)], {}, 2, 1),
+    "view": lambda m, k, _: ([(m, 64, k)], {"shape": [k, 64 * m]}, 2, 1),
+    "split": lambda m, k, _: ([(m, 3 * k)], {"split_size_or_sections": k, "dim": 1}, 2, 3),
+    "softmax": lambda m, k, _: ([(64, m, k)], {"dim": 2}, 3, 1),
+    "sum": lambda m, k, _: ([(64, m, k)], {"dim": 1}, 2, 1),
+    "sdpa": lambda m, *_: ([(32, 64, m, 128)] * 3, {"is_causal": True}, 4, 1),
+}
+
+
+def hard_call(rng, mesh):
+    """Even or uneven, with axes in any order, pending sums, and at times a wanted layout."""
+    axes, op, uneven = (
+        list(cases.axis_sizes(mesh)),
+        rng.choice(list(HARD_CALLS)),
+        rng.random() < 0.4,
+    )
+    extents = (rng.choice([3072, 8192, 16384]) + uneven * rng.randint(1, 7) for _ in range(3))
+    shapes, args, ndim, output_count = HARD_CALLS[op](*extents)
+    inputs = []
+    for shape in shapes:
+        pending = tuple(axis for axis in axes if rng.random() < 0.08)
+        layout = cases.random_layout(rng, [a for a in axes if a not in pending], len(shape))
+        ends = cases.Case(mesh, shape, layout, layout, 0, pending).request()
+        inputs.append({"shape": shape, "layout": ends["from"]})
+    request = {"op": op, "mesh": mesh, "inputs": inputs, "args": args, "resolve": True}
+    if rng.random() < 0.4:
+        request["wanted"] = [cases.layout_text(cases.random_layout(rng, axes, ndim))] * output_count
+    return request
+
+
+def hard_calls(rng, meshes, count, profile):
+    """With default and shuffled ranks, flat and on nodes of 8."""
+    shuffled = functools.cache(lambda ranks: rng.sample(range(ranks), ranks))
+    for mesh in itertools.islice(itertools.cycle(meshes), count):
+        request = hard_call(rng, mesh) | {"steps": profile}
+        tensors = " x ".join("{shape} {layout}".format_map(x) for x in request["inputs"])
+        wanted = f" -> {request['wanted'][0]}" if "wanted" in request else ""
+        label = f"`{request['op']} {mesh} {tensors}{wanted}`"
+        if rng.random() < 0.25:
+            request["ranks"] = shuffled(math.prod(cases.axis_sizes(mesh).values()))
+            label += ", shuffled"
+        if rng.random() < 0.25:
+            request["ranks_per_node"] = 8
+            label += ", 8 ranks a node"
+        yield request, label
+
+
 @benchmark
-def resolving_at_scale(bench):
-    rng, mesh = bench.random("at scale"), "pp=4,dp=32,ep=8,cp=2,tp=8"
-    calls = [random_call(rng, "mm", mesh) for _ in range(bench.size(5, 30))]
-    uneven = [dataclasses.replace(call, shape=(50257, 50257)) for call in calls]
-    requests = [call.asked(resolve=True, ranks_per_node=8) for call in uneven]
-    ours = bench.driver("infer", lines=requests)
-    yield Row("resolve mm, 16,384 ranks, uneven, with a topology", "s", ours)
+def slowest_resolve(bench):
+    for (ranks, meshes), profile in itertools.product(cases.SCALES.items(), cases.PROFILES):
+        drawn = hard_calls(bench.random(ranks), meshes, bench.size(100, 500), profile)
+        requests, labels = zip(*drawn, strict=True)
+        times = bench.driver("infer", lines=requests)
+        name, note = (
+            f"resolve of any kind, {profile}, {ranks} ranks",
+            labels[times.index(max(times))],
+        )
+        yield Row(name, "s", times)
+        yield Row(f"slowest {name}", "s", max(times), goal=at_most(5e-3), note=note)
 
 
 @benchmark
