@@ -1,8 +1,8 @@
 #include "ops/args.h"
 
 #include "core/scanner.h"
+#include "ops/name_lists.h"
 #include "ops/table.h"
-#include "ops/words.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,10 +1,9 @@
 /* From a call and its row of the table to a rule. */
 #include "ops/args.h"
 #include "ops/dtypes.h"
+#include "ops/name_lists.h"
 #include "ops/table.h"
-#include "ops/words.h"
 
-#include <math.h>
 #include <string.h>
 
 /* The type of the result, as the inputs bound so far have it. */
@@ -34,29 +33,18 @@ static void bind_input(mp_slot *slot, int term, unsigned passes, promotion *resu
         promote(result, slot->dtype, slot->shape.ndim == 0 ? MP_OF_SCALAR : MP_OF_TENSOR);
 }
 
-/* A number in a term of its own would count once for each rank in a pending sum. In a term with
- * a tensor it scales the tensor, which keeps or reverses order. Opposite infinities add up to NaN.
- */
+/* A number in a term of its own stands on every rank. One that shares a term with a tensor scales
+ * it, which is for the operator to judge. */
 static mp_status bind_number(mp_rule *rule, const char *name, int term, promotion *result)
 {
     double number = 0;
     bool scales = false;
     MP_TRY(mp_arg_number(rule, name, &number));
     promote(result, mp_dtype_of_number(mp_arg_find(rule, name)), MP_OF_NUMBER);
-    bool adds = rule->joint == MP_KINDS_LINEAR, divides = !rule->row->kind->passes[1];
     for (int i = 0; i < rule->input_count; i++)
         scales = scales || rule->inputs[i].term == term;
-    for (int i = 0; i < rule->input_count; i++) {
-        unsigned *passes = &rule->inputs[i].passes;
-        if (!scales)
-            *passes &= ~(MP_KIND_PROD | (number == 0 ? 0U : MP_KIND_SUM) |
-                         (adds && isinf(number) ? MP_KINDS_ORDER : 0U));
-        else if (!isfinite(number) || (divides && number == 0))
-            *passes = 0;
-        else if (*passes & MP_KIND_SUM && number != 0)
-            *passes |= MP_KINDS_ORDER;
-    }
-    rule->reverses_order = scales && number < 0;
+    for (int i = 0; i < rule->input_count && !scales; i++)
+        rule->inputs[i].passes &= mp_kinds_beside(number);
     return MP_OK;
 }
 
@@ -118,13 +106,18 @@ static void finish_slot(const mp_rule *rule, mp_slot *slot)
     }
 }
 
-/* Every input is cast to the result's type, if only by promotion. And as an average of integers is
- * rounded, it passes only where nothing is computed. */
-static void mind_types(mp_slot *input, const mp_dtype *result)
+/* Leaves an input only the reductions that its type and its cast let through. */
+static void mind_types(const mp_rule *rule, mp_slot *input)
 {
+    const mp_dtype *result = rule->outputs->dtype;
+    const mp_dtype *cast = rule->row->result == MP_RESULT_COMPARED ? rule->computes_in : result;
+    /* An average of integers is rounded, so it passes only where nothing is computed. */
     if (!mp_dtype_inexact(input->dtype) && input->passes != MP_KINDS_ALL)
-        input->passes &= ~(1U << MP_REDUCE_AVG);
-    input->passes &= mp_cast_passes(input->dtype, result);
+        input->passes &= ~(unsigned)MP_KIND_AVG;
+    input->passes &= mp_cast_passes(input->dtype, cast);
+    if (rule->broadcasts && mp_dtype_boolean(input->dtype) &&
+        (rule->input_count == 1 || mp_dtype_boolean(result)))
+        input->passes = mp_kinds_among_bools(input->passes);
 }
 
 static mp_status check_size(const mp_rule *rule, const char *side, int index, mp_slot *slot)
@@ -135,26 +128,14 @@ static mp_status check_size(const mp_rule *rule, const char *side, int index, mp
     return status == MP_OK ? MP_OK : mp_error_prefix(rule->err, status, "%s[%d].", side, index);
 }
 
-static mp_status finish_rule(mp_rule *rule, const mp_dtype *dtype)
+/* A factor that some output lacks is reduced, or else needed whole; so is one that no input has. */
+static void settle_factors(mp_rule *rule)
 {
     uint64_t in_some_input = 0, in_every_output = UINT64_MAX;
-    if (rule->too_many_dims)
-        return mp_fail(rule->err, MP_ELIMIT, "outputs: more than the limit of %d dimensions",
-                       MP_MAX_DIMS);
-    for (int i = 0; i < rule->input_count; i++) {
-        finish_slot(rule, &rule->inputs[i]);
-        if (rule->output_count > 0)
-            mind_types(&rule->inputs[i], rule->outputs->dtype ? rule->outputs->dtype : dtype);
-        MP_TRY(check_size(rule, "inputs", i, &rule->inputs[i]));
+    for (int i = 0; i < rule->input_count; i++)
         in_some_input |= rule->inputs[i].factors;
-    }
-    for (int i = 0; i < rule->output_count; i++) {
-        mp_slot *output = &rule->outputs[i];
-        output->dtype = output->dtype ? output->dtype : dtype;
-        finish_slot(rule, output);
-        MP_TRY(check_size(rule, "outputs", i, output));
-        in_every_output &= output->factors;
-    }
+    for (int i = 0; i < rule->output_count; i++)
+        in_every_output &= rule->outputs[i].factors;
     for (int i = 0; i < rule->factor_count; i++) {
         mp_factor *factor = &rule->factor[i];
         if (in_every_output >> i & 1)
@@ -163,6 +144,30 @@ static mp_status finish_rule(mp_rule *rule, const mp_dtype *dtype)
             factor->whole |= factor->reduce == MP_REDUCE_NONE;
         factor->whole |= !(in_some_input >> i & 1);
     }
+}
+
+static mp_status finish_rule(mp_rule *rule)
+{
+    const mp_dtype *result =
+        rule->row->result == MP_RESULT_COMPARED ? mp_dtype_named("bool") : rule->computes_in;
+    if (rule->too_many_dims)
+        return mp_fail(rule->err, MP_ELIMIT, "outputs: more than the limit of %d dimensions",
+                       MP_MAX_DIMS);
+    for (int i = 0; i < rule->input_count; i++) {
+        finish_slot(rule, &rule->inputs[i]);
+        MP_TRY(check_size(rule, "inputs", i, &rule->inputs[i]));
+    }
+    for (int i = 0; i < rule->output_count; i++) {
+        mp_slot *output = &rule->outputs[i];
+        output->dtype = output->dtype ? output->dtype : result;
+        finish_slot(rule, output);
+        MP_TRY(check_size(rule, "outputs", i, output));
+    }
+    for (int i = 0; i < rule->input_count && rule->output_count > 0; i++)
+        mind_types(rule, &rule->inputs[i]);
+    if (mp_dtype_boolean(result))
+        rule->joint = mp_kinds_among_bools(rule->joint);
+    settle_factors(rule);
     return MP_OK;
 }
 
@@ -197,7 +202,7 @@ mp_status mp_rule_build(const mp_op_context *context, const mp_op_call *call,
     rule->local_op = rule->row->name;
     rule->joint = rule->row->kind->joint;
     rule->output_count = rule->factor_count = 0;
-    rule->too_many_dims = rule->reverses_order = rule->broadcasts = rule->elects = false;
+    rule->too_many_dims = rule->broadcasts = rule->elects = false;
     MP_TRY(mp_args_bind(rule, call));
 
     MP_ALLOC(context->arena, rule->inputs, input_count, rule->err);
@@ -208,12 +213,13 @@ mp_status mp_rule_build(const mp_op_context *context, const mp_op_call *call,
         slot->shape = inputs[i]->shape;
         slot->dtype = inputs[i]->dtype;
         slot->part_count = 0;
-        slot->addend = false;
+        slot->addend = slot->reverses = false;
     }
     promotion result = {NULL, MP_OF_NUMBER};
     MP_TRY(bind_inputs(rule, &result));
     MP_TRY(type_result(rule, &result.dtype));
+    rule->computes_in = result.dtype;
     MP_TRY(rule->row->kind->derive(rule));
-    MP_TRY(finish_rule(rule, result.dtype));
+    MP_TRY(finish_rule(rule));
     return read_wanted(rule, call);
 }

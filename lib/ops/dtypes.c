@@ -1,6 +1,6 @@
 #include "ops/dtypes.h"
 
-#include "ops/rule.h"
+#include "ops/kinds.h"
 
 typedef enum category { BOOLEAN, INTEGER, REAL, COMPLEX } category;
 
@@ -30,6 +30,11 @@ const mp_dtype *mp_dtype_named(const char *name)
 bool mp_dtype_inexact(const mp_dtype *dtype)
 {
     return category_of(dtype) >= REAL;
+}
+
+bool mp_dtype_boolean(const mp_dtype *dtype)
+{
+    return category_of(dtype) == BOOLEAN;
 }
 
 const mp_dtype *mp_dtype_of_number(const mp_arg *number)

@@ -8,6 +8,7 @@ const mp_dtype *mp_dtype_named(const char *name);
 
 /* Whether it is a floating-point or complex type. */
 bool mp_dtype_inexact(const mp_dtype *dtype);
+bool mp_dtype_boolean(const mp_dtype *dtype);
 
 const mp_dtype *mp_dtype_of_number(const mp_arg *number);
 

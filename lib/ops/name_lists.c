@@ -1,4 +1,4 @@
-#include "ops/words.h"
+#include "ops/name_lists.h"
 
 #include "core/scanner.h"
 #include "meshplan/names.h"

@@ -1,6 +1,6 @@
 /* The table's lists of names, "dim keepdim? tensors...", and the names nearest to a wrong one. */
-#ifndef MESHPLAN_OPS_WORDS_H
-#define MESHPLAN_OPS_WORDS_H
+#ifndef MESHPLAN_OPS_NAME_LISTS_H
+#define MESHPLAN_OPS_NAME_LISTS_H
 
 #include "meshplan/base.h"
 

@@ -1,10 +1,8 @@
 /* Which reductions stay pending through an operator. Each mesh axis is decided alone. */
 #include "ops/choice.h"
+#include "ops/dtypes.h"
 
 #include <string.h>
-
-/* Reducing equal copies by one of these gives the copy: a replicated term is already pending. */
-enum { IDEMPOTENT = 1 << MP_REDUCE_AVG | MP_KINDS_ORDER | MP_KINDS_LOGIC };
 
 static bool can_keep(const mp_slot *slot, int axis, mp_reduce kind)
 {
@@ -15,7 +13,7 @@ static bool can_keep(const mp_slot *slot, int axis, mp_reduce kind)
 static mp_status join_replicated(mp_rule *rule, mp_choice *choice, int input, int axis,
                                  mp_reduce kind, mp_error *err)
 {
-    if (IDEMPOTENT >> kind & 1)
+    if (MP_KINDS_IDEMPOTENT >> kind & 1)
         return MP_OK;
     if (kind != MP_REDUCE_SUM || !rule->context->resolve)
         return mp_fail(err, MP_EPRECOND,
@@ -24,6 +22,25 @@ static mp_status join_replicated(mp_rule *rule, mp_choice *choice, int input, in
     rule->inputs[input].once |= 1U << axis;
     choice->needs_fixup = true;
     return MP_OK;
+}
+
+/* What an input's pending reduction is in the result. */
+static mp_reduce passed_as(const mp_rule *rule, const mp_slot *input, mp_reduce kind)
+{
+    if (!((MP_KINDS_ORDER | MP_KINDS_LOGIC) >> kind & 1) || rule->output_count == 0)
+        return kind;
+    bool makes_bools = mp_dtype_boolean(rule->outputs->dtype);
+    bool logical =
+        mp_dtype_boolean(input->dtype) == makes_bools ? MP_KINDS_LOGIC >> kind & 1 : makes_bools;
+    if ((kind == MP_REDUCE_MAX || kind == MP_REDUCE_ANY) != input->reverses)
+        return logical ? MP_REDUCE_ANY : MP_REDUCE_MAX;
+    return logical ? MP_REDUCE_ALL : MP_REDUCE_MIN;
+}
+
+static int term_of(const mp_rule *rule, int input, mp_reduce kind)
+{
+    int term = rule->inputs[input].term;
+    return term && kind == MP_REDUCE_PROD ? input + 1 : term;
 }
 
 /* The keeper's reduction passes, and in each other term one of the same kind if the operator allows
@@ -37,21 +54,19 @@ static mp_status pass_through(mp_rule *rule, mp_choice *choice, int axis, mp_err
         return MP_OK;
     inputs[keeper].kept[axis] = (uint8_t)kind;
     for (int first = 0, end; first < rule->input_count; first = end) {
-        int term = inputs[first].term, kept = MP_NO_INPUT;
-        for (end = first; end < rule->input_count && inputs[end].term == term; end++)
+        int term = term_of(rule, first, kind), kept = MP_NO_INPUT;
+        for (end = first; end < rule->input_count && term_of(rule, end, kind) == term; end++)
             if (kept == MP_NO_INPUT && rule->joint >> kind & 1 &&
                 can_keep(&inputs[end], axis, kind))
                 kept = end;
-        if (term == 0 || term == inputs[keeper].term)
+        if (term == 0 || term == term_of(rule, keeper, kind))
             continue;
         if (kept != MP_NO_INPUT)
             inputs[kept].kept[axis] = (uint8_t)kind;
         else
             MP_TRY(join_replicated(rule, choice, first, axis, kind, err));
     }
-    if (rule->reverses_order && MP_KINDS_ORDER >> kind & 1)
-        kind = kind == MP_REDUCE_MAX ? MP_REDUCE_MIN : MP_REDUCE_MAX;
-    choice->pending[axis] = (uint8_t)kind;
+    choice->pending[axis] = (uint8_t)passed_as(rule, &inputs[keeper], kind);
     return MP_OK;
 }
 

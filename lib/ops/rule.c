@@ -63,6 +63,12 @@ void mp_slot_link_run(mp_slot *slot, int dim, int dim_count, int factor, int fac
         part->factor[i] = (uint8_t)(factor + i);
 }
 
+void mp_rule_set_window(const mp_rule *rule, mp_slot *slot, int64_t start, int64_t length)
+{
+    slot->part[rule->dim].start = start;
+    slot->shape.extent[rule->dim] = length;
+}
+
 void mp_rule_append_whole(mp_rule *rule, mp_slot *output, int64_t extent)
 {
     if (output->shape.ndim == MP_MAX_DIMS)

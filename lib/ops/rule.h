@@ -6,6 +6,7 @@
 #define MESHPLAN_OPS_RULE_H
 
 #include "meshplan/infer.h"
+#include "ops/kinds.h"
 
 enum {
     MP_MAX_RULE_FACTORS = 64,
@@ -13,16 +14,6 @@ enum {
     MP_MAX_COPIES = 4,
     MP_NO_WINDOW = -1,
     MP_NO_INPUT = -1,
-};
-
-/* Sets of reductions. */
-enum {
-    MP_KIND_SUM = 1 << MP_REDUCE_SUM,
-    MP_KIND_PROD = 1 << MP_REDUCE_PROD,
-    MP_KINDS_LINEAR = MP_KIND_SUM | 1 << MP_REDUCE_AVG,
-    MP_KINDS_ORDER = 1 << MP_REDUCE_MAX | 1 << MP_REDUCE_MIN,
-    MP_KINDS_LOGIC = 1 << MP_REDUCE_ALL | 1 << MP_REDUCE_ANY,
-    MP_KINDS_ALL = MP_KINDS_LINEAR | MP_KINDS_ORDER | MP_KINDS_LOGIC | MP_KIND_PROD,
 };
 
 /* A tensor, and the layouts in which it is at hand; the first is its own. */
@@ -51,7 +42,8 @@ typedef struct mp_part {
 /* An input or output. A dimension in no part is needed whole.
  *
  * For pending reductions, an operator is a sum of terms, each a product of adjacent inputs: add has
- * two terms and mul has one. A reduction passes through one input of a term at a time. */
+ * two terms and mul has one. A reduction passes through one input of a term at a time; a pending
+ * product alone sees each input as a term. */
 typedef struct mp_slot {
     mp_shape shape;
     const mp_dtype *dtype;
@@ -62,6 +54,7 @@ typedef struct mp_slot {
     mp_value *value;         /* input */
     int term;                /* input: from 1, or 0 for none */
     unsigned passes;         /* input: the reductions that may stay pending */
+    bool reverses;           /* input: the result falls as it rises, so a max comes out as a min */
     bool addend;             /* input: added, as a bias is, after reducing what it lacks */
     const mp_layout *wanted; /* output: or NULL */
 
@@ -99,11 +92,11 @@ typedef struct mp_rule {
     int factor_count;
     bool too_many_dims;
 
-    unsigned joint;      /* the reductions that may be pending in several terms at once */
-    bool reverses_order; /* a pending max comes out as a min */
-    bool broadcasts;     /* an unsharded extent of 1 goes with any tile */
-    bool elects;         /* the last output is where the extremes are, along the reduced factors */
-    int dim;             /* the dimension that the operator works along, for `localize` */
+    const mp_dtype *computes_in; /* every input is cast to it, if only by promotion */
+    unsigned joint;              /* the reductions that may be pending in several terms at once */
+    bool broadcasts;             /* an unsharded extent of 1 goes with any tile */
+    bool elects; /* the last output is where the extremes are, along the reduced factors */
+    int dim;     /* the dimension that the operator works along, for `localize` */
 } mp_rule;
 
 /* Builds the rule for a call. `inputs` must outlive it. */
@@ -133,6 +126,9 @@ bool mp_rule_unify(mp_rule *rule, int factor, int64_t extent);
 mp_part *mp_slot_link(mp_slot *slot, int dim, int factor);
 /* Makes `dim_count` dimensions from `dim` the product of `factor_count` factors from `factor`. */
 void mp_slot_link_run(mp_slot *slot, int dim, int dim_count, int factor, int factor_count);
+
+/* Makes the dimension that the operator works along a window on its factor. */
+void mp_rule_set_window(const mp_rule *rule, mp_slot *slot, int64_t start, int64_t length);
 
 /* Adds a dimension to an output: one that is needed whole, or a factor. */
 void mp_rule_append_whole(mp_rule *rule, mp_slot *output, int64_t extent);

@@ -1,10 +1,16 @@
 #include "ops/table.h"
 
-#include "ops/words.h"
+#include "ops/name_lists.h"
 
 #include <string.h>
 
-enum { LINEAR = MP_KINDS_LINEAR, ORDER = MP_KINDS_ORDER, EVERY = MP_KINDS_ALL };
+enum {
+    LINEAR = MP_KINDS_LINEAR,
+    PROD = MP_KIND_PROD,
+    ORDER = MP_KINDS_ORDER,
+    LOGIC = MP_KINDS_LOGIC,
+    EVERY = MP_KINDS_ALL,
+};
 
 #define KIND(name, family_name, input_names, text, ...) \
     static const mp_op_kind name = {                    \
@@ -12,13 +18,20 @@ enum { LINEAR = MP_KINDS_LINEAR, ORDER = MP_KINDS_ORDER, EVERY = MP_KINDS_ALL };
 /* An operator that only moves elements, which every pending reduction passes through. */
 #define MOVEMENT(name, family_name, text, ...) \
     KIND(name, family_name, "input", text, .passes = {EVERY}, __VA_ARGS__)
-#define POINTWISE(name, input_names, text, ...) \
-    KIND(name, "element-wise", input_names, text, .derive = mp_derive_pointwise, __VA_ARGS__)
+#define POINTWISE(name, input_names, deriver, text, ...) \
+    KIND(name, "element-wise", input_names, text, .derive = mp_derive_##deriver, __VA_ARGS__)
 
 #define PIECES "The dimension is whole, or its blocks line up with the pieces."
 #define REGROUPS "Every element stays on its rank, in blocks if need be."
 #define PERMUTES "The layout is permuted alike."
 #define CONTRACTS "The axes of a contracted dimension become a pending sum."
+#define ADDS "Pending sums add to pending sums, and a max or min passes beside a replicated term."
+#define COMPARES "A pending max or min in one input becomes a pending any or all."
+#define KEEPS_ORDER "A pending max or min passes."
+#define KEEPS_LOGIC "A pending all or any passes."
+#define KEEPS_BITS "Among bools, a pending all or any passes."
+#define SELECTS "What is pending in both values passes."
+#define KEEPS_NOTHING "Nothing stays pending."
 
 // clang-format off
 MOVEMENT(split, "split", PIECES, .derive = mp_derive_split, .localize = mp_localize_split);
@@ -97,39 +110,44 @@ KIND(scatter, "index", "input index src",
 KIND(one_hot, "index", "input", "The classes are unsharded; without num_classes, everything is.",
      .terms = "i", .derive = mp_derive_one_hot);
 
-POINTWISE(add, "input other", "Pending sums add to pending sums.",
-          .terms = "12", .passes = {LINEAR | ORDER, LINEAR | ORDER}, .joint = LINEAR);
-POINTWISE(sub, "input other", "Pending sums add to pending sums.",
-          .terms = "12", .passes = {LINEAR | ORDER, LINEAR}, .joint = LINEAR);
-POINTWISE(mul, "input other", "A pending sum passes in one input.", .terms = "11", .passes = {LINEAR, LINEAR});
-POINTWISE(division, "input other", "A pending sum passes in the dividend.", .terms = "11", .passes = {LINEAR});
-POINTWISE(maximum, "input other", "A pending max or min passes.",
-          .terms = "12", .passes = {ORDER, ORDER}, .joint = 1 << MP_REDUCE_MAX);
-POINTWISE(minimum, "input other", "A pending max or min passes.",
-          .terms = "12", .passes = {ORDER, ORDER}, .joint = 1 << MP_REDUCE_MIN);
-KIND(clamp, "element-wise", "input min? max?", "A pending max or min passes.",
-     .terms = "123", .passes = {ORDER}, .derive = mp_derive_clamp);
-POINTWISE(conjunction, "input other", "A pending all or any passes.",
-          .terms = "12", .passes = {MP_KINDS_LOGIC, MP_KINDS_LOGIC}, .joint = 1 << MP_REDUCE_ALL);
-POINTWISE(disjunction, "input other", "A pending all or any passes.",
-          .terms = "12", .passes = {MP_KINDS_LOGIC, MP_KINDS_LOGIC}, .joint = 1 << MP_REDUCE_ANY);
-POINTWISE(binary, "input other", "Nothing stays pending.", .terms = "12");
-POINTWISE(power, "input exponent", "Nothing stays pending.", .terms = "12");
-POINTWISE(where, "condition input other", "What is pending in both values passes.",
-          .terms = "i12", .passes = {0, EVERY, EVERY}, .joint = EVERY);
-KIND(masked_fill, "element-wise", "input mask value", "What is pending in both values passes.",
-     .terms = "1i2", .passes = {EVERY, 0, EVERY}, .joint = EVERY, .derive = mp_derive_masked_fill);
-POINTWISE(identity, "input", "Whatever is pending passes.", .passes = {EVERY});
-POINTWISE(cast, "input", "What is pending passes if the type keeps its meaning.", .passes = {EVERY});
-KIND(negation, "element-wise", "input", "A pending sum passes, and a max becomes a min.",
-     .passes = {LINEAR | ORDER}, .derive = mp_derive_negation);
-POINTWISE(increasing, "input", "A pending max or min passes.", .passes = {ORDER});
-POINTWISE(unary, "input", "Nothing stays pending.", .passes = {0});
+POINTWISE(add, "input other", add, ADDS, .terms = "12", .passes = {LINEAR, LINEAR}, .joint = LINEAR);
+POINTWISE(sub, "input other", sub, ADDS, .terms = "12", .passes = {LINEAR, LINEAR}, .joint = LINEAR);
+POINTWISE(mul, "input other", mul, "A pending sum passes in one input, and a product in both.",
+          .terms = "11", .passes = {LINEAR | PROD, LINEAR | PROD}, .joint = PROD);
+POINTWISE(division, "input other", div, "A pending sum passes in the dividend, and a product in both.",
+          .terms = "11", .passes = {LINEAR | PROD, PROD}, .joint = PROD);
+POINTWISE(rounded_division, "input other", rounded_div,
+          "A pending max or min of integers passes a positive divisor.", .terms = "11");
+POINTWISE(maximum, "input other", pointwise, KEEPS_ORDER, .terms = "12", .passes = {ORDER, ORDER}, .joint = 1 << MP_REDUCE_MAX);
+POINTWISE(minimum, "input other", pointwise, KEEPS_ORDER, .terms = "12", .passes = {ORDER, ORDER}, .joint = 1 << MP_REDUCE_MIN);
+POINTWISE(clamp, "input min? max?", clamp, KEEPS_ORDER, .terms = "123", .passes = {ORDER, ORDER, ORDER});
+POINTWISE(conjunction, "input other", pointwise, KEEPS_LOGIC, .terms = "12", .passes = {LOGIC, LOGIC}, .joint = 1 << MP_REDUCE_ALL);
+POINTWISE(disjunction, "input other", pointwise, KEEPS_LOGIC, .terms = "12", .passes = {LOGIC, LOGIC}, .joint = 1 << MP_REDUCE_ANY);
+POINTWISE(bitwise_and, "input other", bitwise, KEEPS_BITS, .terms = "12", .passes = {LOGIC, LOGIC}, .joint = 1 << MP_REDUCE_ALL);
+POINTWISE(bitwise_or, "input other", bitwise, KEEPS_BITS, .terms = "12", .passes = {LOGIC, LOGIC}, .joint = 1 << MP_REDUCE_ANY);
+POINTWISE(less, "input other", less, COMPARES, .terms = "12", .passes = {ORDER, ORDER});
+POINTWISE(greater, "input other", greater, COMPARES, .terms = "12", .passes = {ORDER, ORDER});
+POINTWISE(binary, "input other", pointwise, KEEPS_NOTHING, .terms = "12");
+POINTWISE(power, "input exponent", pow,
+          "A pending product passes an integer exponent, and a max or min a positive base.", .terms = "11");
+POINTWISE(where, "condition input other", pointwise, SELECTS, .terms = "i12", .passes = {0, EVERY, EVERY}, .joint = EVERY);
+POINTWISE(masked_fill, "input mask value", masked_fill, SELECTS, .terms = "1i2", .passes = {EVERY, 0, EVERY}, .joint = EVERY);
+POINTWISE(identity, "input", pointwise, "Whatever is pending passes.", .passes = {EVERY});
+POINTWISE(cast, "input", pointwise, "What is pending passes if the type keeps its meaning.", .passes = {EVERY});
+POINTWISE(negation, "input", negation, "A pending sum passes, and a max becomes a min.", .passes = {LINEAR});
+POINTWISE(logical_not, "input", not, "A pending all becomes an any.", .passes = {LOGIC});
+POINTWISE(bitwise_not, "input", not, "A pending max becomes a min.", .passes = {ORDER});
+POINTWISE(increasing, "input", pointwise, KEEPS_ORDER, .passes = {ORDER});
+POINTWISE(leaky, "input", leaky, "A pending max or min passes if the slope is positive.", .passes = {0});
+POINTWISE(signum, "input", pointwise, "A pending max, min or product passes.", .passes = {ORDER | PROD});
+POINTWISE(multiplicative, "input", pointwise, "A pending product passes.", .passes = {PROD});
+POINTWISE(unary, "input", pointwise, KEEPS_NOTHING, .passes = {0});
 
 #define ROW(row_name, row_aliases, row_kind, ...) \
     {.name = (row_name), .aliases = (row_aliases), .kind = &row_kind, .args = __VA_ARGS__}
 #define INEXACT .result = MP_RESULT_INEXACT
 #define SUMMED .result = MP_RESULT_SUMMED
+#define COMPARED .result = MP_RESULT_COMPARED
 #define BOOLEAN .dtype = "bool"
 
 static const mp_op_row rows[] = {
@@ -217,16 +235,16 @@ static const mp_op_row rows[] = {
     ROW("logical_xor", "LogicalXor", binary, "", BOOLEAN),
     ROW("eq", "Equal EqScalar", binary, "other?", BOOLEAN),
     ROW("ne", "not_equal NotEqual", binary, "other?", BOOLEAN),
-    ROW("lt", "less Less LessScalar", binary, "other?", BOOLEAN),
-    ROW("le", "less_equal LessEqual", binary, "other?", BOOLEAN),
-    ROW("gt", "greater Greater", binary, "other?", BOOLEAN),
-    ROW("ge", "greater_equal GreaterEqual GreaterEqualScalar", binary, "other?", BOOLEAN),
-    ROW("floor_divide", "FloorDiv FloorDivScalar", binary, "other?"),
+    ROW("lt", "less Less LessScalar", less, "other?", COMPARED),
+    ROW("le", "less_equal LessEqual", less, "other?", COMPARED),
+    ROW("gt", "greater Greater", greater, "other?", COMPARED),
+    ROW("ge", "greater_equal GreaterEqual GreaterEqualScalar", greater, "other?", COMPARED),
+    ROW("floor_divide", "FloorDiv FloorDivScalar", rounded_division, "other?"),
     ROW("remainder", "FloorMod RemainderTensorScalar", binary, "other?"),
     ROW("fmod", "Mod FmodScalar", binary, "other?"),
     ROW("atan2", "Atan2 Atan2Ext", binary, "", INEXACT),
-    ROW("bitwise_and", "BitwiseAnd", binary, "other?"),
-    ROW("bitwise_or", "BitwiseOr", binary, "other?"),
+    ROW("bitwise_and", "BitwiseAnd", bitwise_and, "other?"),
+    ROW("bitwise_or", "BitwiseOr", bitwise_or, "other?"),
     ROW("bitwise_xor", "BitwiseXor", binary, "other?"),
     ROW("pow", "Pow PowTensorScalar PowScalarTensor", power, "input? exponent?"),
     ROW("where", "Select", where, "input? other?"),
@@ -257,12 +275,12 @@ static const mp_op_row rows[] = {
     ROW("ceil", "Ceil", increasing, ""),
     ROW("round", "Round", increasing, "decimals?"),
     ROW("trunc", "Trunc", increasing, ""),
-    ROW("sign", "Sign", increasing, ""),
-    ROW("abs", "Abs", unary, ""),
-    ROW("square", "Square", unary, ""),
+    ROW("sign", "Sign", signum, ""),
+    ROW("abs", "Abs", multiplicative, ""),
+    ROW("square", "Square", multiplicative, ""),
+    ROW("reciprocal", "Reciprocal", multiplicative, "", INEXACT),
     ROW("sqrt", "Sqrt", unary, "", INEXACT),
     ROW("rsqrt", "Rsqrt", unary, "", INEXACT),
-    ROW("reciprocal", "Reciprocal", unary, "", INEXACT),
     ROW("log", "Log", unary, "", INEXACT),
     ROW("log2", "Log2", unary, "", INEXACT),
     ROW("log10", "Log10", unary, "", INEXACT),
@@ -274,16 +292,16 @@ static const mp_op_row rows[] = {
     ROW("gelu", "GeLU GeluExt", unary, "approximate?"),
     ROW("silu", "SiLU", unary, "inplace?"),
     ROW("mish", "Mish MishExt", unary, "inplace?"),
-    ROW("elu", "Elu EluExt", unary, "alpha? inplace?"),
-    ROW("leaky_relu", "LeakyReLUExt", unary, "negative_slope? inplace?"),
+    ROW("elu", "Elu EluExt", leaky, "alpha? inplace?"),
+    ROW("leaky_relu", "LeakyReLUExt", leaky, "negative_slope? inplace?"),
     ROW("dropout", "", unary, "p? training? inplace?"),
     ROW("softplus", "Softplus SoftplusExt", unary, "beta? threshold?"),
     ROW("nan_to_num", "NanToNum", unary, "nan? posinf? neginf?"),
     ROW("isnan", "IsNan", unary, "", BOOLEAN),
     ROW("isinf", "IsInf", unary, "", BOOLEAN),
     ROW("isfinite", "IsFinite", unary, "", BOOLEAN),
-    ROW("logical_not", "LogicalNot", unary, "", BOOLEAN),
-    ROW("bitwise_not", "BitwiseNot", unary, ""),
+    ROW("logical_not", "LogicalNot", logical_not, "", BOOLEAN),
+    ROW("bitwise_not", "BitwiseNot", bitwise_not, ""),
 };
 // clang-format on
 

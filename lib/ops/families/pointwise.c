@@ -5,25 +5,6 @@
 
 #include <math.h>
 
-/* Some arguments make an operator other than linear, or other than increasing. */
-static mp_status narrow_reductions(mp_rule *rule)
-{
-    double alpha = 1;
-    MP_TRY(mp_arg_number(rule, "alpha", &alpha));
-    for (int i = 0; i < rule->input_count; i++) {
-        mp_slot *slot = &rule->inputs[i];
-        if (mp_arg_find(rule, "rounding_mode"))
-            slot->passes = 0;
-        /* Integers wrap around, as the lowest does when it stands for an empty tile's maximum. */
-        bool arithmetic =
-            rule->row->kind->passes[0] & MP_KIND_SUM && !(slot->passes & MP_KINDS_LOGIC);
-        if ((arithmetic && !mp_dtype_inexact(slot->dtype)) ||
-            (slot->term == 2 && !(alpha > 0 && isfinite(alpha))))
-            slot->passes &= ~(unsigned)MP_KINDS_ORDER;
-    }
-    return MP_OK;
-}
-
 mp_status mp_derive_pointwise(mp_rule *rule)
 {
     mp_shape shape;
@@ -36,12 +17,146 @@ mp_status mp_derive_pointwise(mp_rule *rule)
     for (int i = 0; i < rule->input_count; i++)
         MP_TRY(mp_rule_align(rule, i, 0, rule->inputs[i].shape.ndim, rule->outputs));
     rule->broadcasts = true;
-    return narrow_reductions(rule);
+    return MP_OK;
+}
+
+/* The input that stands at `place` among the operator's two, or NULL if a number does. */
+static mp_slot *operand_at(mp_rule *rule, int place)
+{
+    if (rule->input_count == 2)
+        return &rule->inputs[place];
+    return (mp_arg_find(rule, "input") != NULL) == place ? rule->inputs : NULL;
+}
+
+/* Multiplying by `scale` keeps or reverses order; but integers wrap around, as the lowest does when
+ * it stands for an empty tile's maximum, and that times 0 is NaN among reals. */
+static void scale_order(const mp_rule *rule, mp_slot *input, double scale)
+{
+    if (input && mp_dtype_inexact(rule->computes_in) && isfinite(scale) && scale != 0) {
+        input->passes |= MP_KINDS_ORDER;
+        input->reverses = scale < 0;
+    }
+}
+
+static mp_status derive_addition(mp_rule *rule, double sign)
+{
+    double alpha = 1, number = 0;
+    MP_TRY(mp_arg_number(rule, "alpha", &alpha));
+    MP_TRY(mp_arg_number(rule, "input", &number));
+    MP_TRY(mp_arg_number(rule, "other", &number));
+    /* Opposite infinities add up to NaN. */
+    if (isfinite(number) && isfinite(alpha)) {
+        scale_order(rule, operand_at(rule, 0), 1);
+        scale_order(rule, operand_at(rule, 1), sign * alpha);
+    }
+    return mp_derive_pointwise(rule);
+}
+
+mp_status mp_derive_add(mp_rule *rule)
+{
+    return derive_addition(rule, 1);
+}
+
+mp_status mp_derive_sub(mp_rule *rule)
+{
+    return derive_addition(rule, -1);
 }
 
 mp_status mp_derive_negation(mp_rule *rule)
 {
-    rule->reverses_order = true;
+    scale_order(rule, rule->inputs, -1);
+    return mp_derive_pointwise(rule);
+}
+
+static mp_status derive_scaling(mp_rule *rule, bool divides)
+{
+    double number = 1;
+    MP_TRY(mp_arg_number(rule, "input", &number));
+    MP_TRY(mp_arg_number(rule, "other", &number));
+    if (!isfinite(number) || (divides && number == 0))
+        rule->inputs->passes = 0;
+    else if (mp_arg_find(rule, "other"))
+        scale_order(rule, rule->inputs, number);
+    /* Any other number would count once for each rank in a pending product. */
+    if (number != 1)
+        rule->inputs->passes &= ~(unsigned)MP_KIND_PROD;
+    return mp_derive_pointwise(rule);
+}
+
+mp_status mp_derive_mul(mp_rule *rule)
+{
+    return derive_scaling(rule, false);
+}
+
+/* Among integers, a positive divisor keeps order, and nothing can wrap around. */
+mp_status mp_derive_rounded_div(mp_rule *rule)
+{
+    double divisor = 0;
+    MP_TRY(mp_arg_number(rule, "other", &divisor));
+    for (int i = 0; i < rule->input_count; i++)
+        rule->inputs[i].passes =
+            divisor > 0 && !mp_dtype_inexact(rule->computes_in) ? MP_KINDS_ORDER : 0;
+    return mp_derive_pointwise(rule);
+}
+
+mp_status mp_derive_div(mp_rule *rule)
+{
+    return mp_arg_find(rule, "rounding_mode") ? mp_derive_rounded_div(rule)
+                                              : derive_scaling(rule, true);
+}
+
+mp_status mp_derive_pow(mp_rule *rule)
+{
+    const mp_arg *exponent = mp_arg_find(rule, "exponent");
+    double base = 0;
+    MP_TRY(mp_arg_number(rule, "input", &base));
+    if (exponent && exponent->kind == MP_ARG_INT)
+        rule->inputs->passes = MP_KIND_PROD;
+    else if (base > 0)
+        scale_order(rule, rule->inputs, base - 1);
+    return mp_derive_pointwise(rule);
+}
+
+/* The one argument that says how steep it is below zero, if any, is positive by default. */
+mp_status mp_derive_leaky(mp_rule *rule)
+{
+    double slope = 1;
+    MP_TRY(mp_arg_number(rule, "alpha", &slope));
+    MP_TRY(mp_arg_number(rule, "negative_slope", &slope));
+    if (slope > 0)
+        scale_order(rule, rule->inputs, slope);
+    return mp_derive_pointwise(rule);
+}
+
+static mp_status derive_comparison(mp_rule *rule, int falling_place)
+{
+    mp_slot *falling = operand_at(rule, falling_place);
+    if (falling)
+        falling->reverses = true;
+    return mp_derive_pointwise(rule);
+}
+
+mp_status mp_derive_less(mp_rule *rule)
+{
+    return derive_comparison(rule, 0);
+}
+
+mp_status mp_derive_greater(mp_rule *rule)
+{
+    return derive_comparison(rule, 1);
+}
+
+/* On integers, "any" and "all" say nothing of single bits. */
+mp_status mp_derive_bitwise(mp_rule *rule)
+{
+    for (int i = 0; i < rule->input_count && !mp_dtype_boolean(rule->computes_in); i++)
+        rule->inputs[i].passes = 0;
+    return mp_derive_pointwise(rule);
+}
+
+mp_status mp_derive_not(mp_rule *rule)
+{
+    rule->inputs->reverses = true;
     return mp_derive_pointwise(rule);
 }
 
@@ -59,48 +174,4 @@ mp_status mp_derive_masked_fill(mp_rule *rule)
     MP_TRY(mp_derive_pointwise(rule));
     rule->outputs->dtype = rule->inputs[0].dtype;
     return MP_OK;
-}
-
-/* Requires `shape` to be that of the last dimensions of the first input. */
-static mp_status match_normalized(mp_rule *rule, const mp_shape *shape, int input)
-{
-    int first = rule->inputs[0].shape.ndim - shape->ndim;
-    for (int dim = 0; dim < shape->ndim; dim++) {
-        if (first < 0 || shape->extent[dim] < MP_UNKNOWN ||
-            !mp_rule_unify(rule, first + dim, shape->extent[dim]))
-            return input == 0
-                       ? mp_fail(rule->err, MP_EINVAL,
-                                 "args.normalized_shape: the input's shape does not end so")
-                       : mp_fail(rule->err, MP_EINVAL,
-                                 "inputs[%d].shape: the input's shape does not end so", input);
-        rule->factor[first + dim].whole = true;
-        if (input > 0)
-            mp_slot_link(&rule->inputs[input], dim, first + dim);
-    }
-    return MP_OK;
-}
-
-mp_status mp_derive_layer_norm(mp_rule *rule)
-{
-    const mp_shape *input = &rule->inputs[0].shape;
-    mp_shape normalized = {input->ndim > 0, {MP_UNKNOWN}};
-    if (rule->input_count > 1)
-        normalized = rule->inputs[1].shape;
-    MP_TRY(mp_arg_shape(rule, "normalized_shape", &normalized));
-    if (normalized.ndim == 0)
-        return mp_fail(rule->err, MP_EINVAL, "args.normalized_shape: it needs a dimension");
-    mp_rule_factor_input(rule);
-    MP_TRY(match_normalized(rule, &normalized, 0));
-    for (int i = 1; i < rule->input_count; i++) {
-        if (rule->inputs[i].shape.ndim != normalized.ndim)
-            return mp_fail(rule->err, MP_EINVAL,
-                           "inputs[%d].shape: %d dimensions, but normalized_shape has %d", i,
-                           rule->inputs[i].shape.ndim, normalized.ndim);
-        MP_TRY(match_normalized(rule, &rule->inputs[i].shape, i));
-    }
-    MP_TRY(mp_rule_add_outputs_alike(rule, 1));
-    rule->outputs[0].dtype = rule->inputs[0].dtype;
-    return mp_arg_set_ints(rule, "normalized_shape",
-                           &rule->outputs[0].shape.extent[input->ndim - normalized.ndim],
-                           (size_t)normalized.ndim);
 }

@@ -1,15 +1,9 @@
-/* Operators that reduce dimensions, or that read all of one. */
+/* Operators that reduce dimensions. */
 #include "ops/args.h"
 #include "ops/dtypes.h"
 #include "ops/table.h"
 
 #include <inttypes.h>
-
-static void pass_only(mp_rule *rule, mp_reduce reduce)
-{
-    unsigned own = 1U << reduce;
-    rule->inputs[0].passes &= own & MP_KINDS_LINEAR ? MP_KINDS_LINEAR : own;
-}
 
 /* Makes outputs without the dimensions in `mask`. With MP_REDUCE_NONE those are needed whole. */
 static mp_status reduce_dims(mp_rule *rule, uint32_t mask, mp_reduce reduce, int output_count)
@@ -27,7 +21,7 @@ static mp_status reduce_dims(mp_rule *rule, uint32_t mask, mp_reduce reduce, int
         if (reduced)
             rule->factor[dim].reduce = reduce;
         if (reduced && shape->extent[dim] != 1)
-            pass_only(rule, reduce);
+            rule->inputs[0].passes &= mp_kinds_commuting(reduce);
         for (int i = 0; i < output_count; i++) {
             if (!reduced)
                 mp_rule_append(rule, &rule->outputs[i], dim);
@@ -84,36 +78,4 @@ mp_status mp_derive_extreme(mp_rule *rule)
     int dim;
     MP_TRY(mp_arg_dim(rule, "dim", 0, rule->inputs[0].shape.ndim, &dim));
     return locate_extremes(rule, 1U << dim, 2);
-}
-
-static mp_status read_along(mp_rule *rule, int output_count)
-{
-    int ndim = rule->inputs[0].shape.ndim;
-    MP_TRY(mp_arg_dim(rule, "dim", -1, ndim, &rule->dim));
-    mp_rule_factor_input(rule);
-    if (ndim > 0)
-        rule->factor[rule->dim].whole = true;
-    return mp_rule_add_outputs_alike(rule, output_count);
-}
-
-mp_status mp_derive_along(mp_rule *rule)
-{
-    pass_only(rule, rule->row->reduce);
-    return read_along(rule, 1);
-}
-
-mp_status mp_derive_sort(mp_rule *rule)
-{
-    const mp_shape *shape = &rule->inputs[0].shape;
-    int64_t k = MP_UNKNOWN;
-    MP_TRY(mp_arg_at_least(rule, "k", 0, &k));
-    MP_TRY(read_along(rule, 2));
-    rule->outputs[1].dtype = mp_dtype_named("i64");
-    int64_t extent = shape->ndim > 0 ? shape->extent[rule->dim] : 1;
-    if (k > extent && extent != MP_UNKNOWN)
-        return mp_fail(rule->err, MP_EINVAL, "args.k: %" PRId64 " is above the extent, %" PRId64, k,
-                       extent);
-    for (int i = 0; i < 2 && k != MP_UNKNOWN; i++)
-        rule->outputs[i].shape.extent[rule->dim] = k;
-    return MP_OK;
 }

@@ -1,12 +1,11 @@
-/* Operators that take pieces of a dimension or join them. A piece is a window on the dimension's
- * factor, and so may be sharded where the factor's blocks line up with it. */
+/* Operators that take pieces of a dimension. A piece is a window on the dimension's factor, and so
+ * may be sharded where the factor's blocks line up with it. */
 #include "core/arithmetic.h"
 #include "ops/args.h"
 #include "ops/regroup.h"
 #include "ops/table.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 /* Reads "dim" and the first input's extent along it, and makes the factors. */
 static mp_status begin_along(mp_rule *rule, int64_t *extent)
@@ -21,19 +20,13 @@ static mp_status begin_along(mp_rule *rule, int64_t *extent)
     return MP_OK;
 }
 
-static void set_window(mp_rule *rule, mp_slot *slot, int64_t start, int64_t length)
-{
-    slot->part[rule->dim].start = start;
-    slot->shape.extent[rule->dim] = length;
-}
-
 /* Makes `count` pieces of `size`, the last ones shorter or empty. */
 static mp_status cut_evenly(mp_rule *rule, int64_t extent, int64_t size, int64_t count)
 {
     MP_TRY(mp_rule_add_outputs_alike(rule, count));
     for (int64_t i = 0, start = 0; i < count; i++) {
         int64_t length = mp_min(size, extent - start);
-        set_window(rule, &rule->outputs[i], start, length);
+        mp_rule_set_window(rule, &rule->outputs[i], start, length);
         start += length;
     }
     return MP_OK;
@@ -70,7 +63,7 @@ mp_status mp_derive_split_by_list(mp_rule *rule)
         if (sizes->integers[i] < 0)
             return mp_fail(rule->err, MP_EINVAL, "args.%s[%zu]: size %" PRId64 " is negative",
                            sizes->name, i, sizes->integers[i]);
-        set_window(rule, &rule->outputs[i], total, sizes->integers[i]);
+        mp_rule_set_window(rule, &rule->outputs[i], total, sizes->integers[i]);
         total = mp_saturating_add(total, sizes->integers[i]);
     }
     if (!mp_rule_unify(rule, rule->dim, total))
@@ -120,7 +113,7 @@ mp_status mp_derive_tensor_split(mp_rule *rule)
             stop = i + 1 < count ? clamp_index(given->integers[i], extent) : extent;
         else
             stop = start + extent / count + (i < extent % count);
-        set_window(rule, &rule->outputs[i], start, mp_max(stop - start, 0));
+        mp_rule_set_window(rule, &rule->outputs[i], start, mp_max(stop - start, 0));
         /* Pieces that overlap are no split of a tile. */
         rule->factor[rule->dim].whole |= stop < start;
     }
@@ -194,7 +187,7 @@ mp_status mp_derive_slice(mp_rule *rule)
     }
     start = clamp_index(start, extent);
     int64_t length = mp_ceil_div(mp_max(clamp_index(stop, extent) - start, 0), step);
-    set_window(rule, rule->outputs, start, length);
+    mp_rule_set_window(rule, rule->outputs, start, length);
     rule->factor[rule->dim].whole = step > 1 && length > 1;
     return MP_OK;
 }
@@ -212,7 +205,7 @@ mp_status mp_derive_narrow(mp_rule *rule)
         return mp_fail(rule->err, MP_EINVAL,
                        "args.length: %" PRId64 " from %" PRId64 " leaves the extent, %" PRId64,
                        length, start, extent);
-    set_window(rule, rule->outputs, first, length);
+    mp_rule_set_window(rule, rule->outputs, first, length);
     return MP_OK;
 }
 
@@ -235,122 +228,5 @@ mp_status mp_localize_slice(mp_rule *rule, const mp_choice *choice)
         start = mp_local_extent(rule->context, &before, skipped.stop);
     mp_arg_set_int(rule, "start", start);
     mp_arg_set_int(rule, "length", start == MP_UNKNOWN ? MP_UNKNOWN : length);
-    return MP_OK;
-}
-
-/* Links an input to the factors, whose extents it must have in all dimensions but `free_dim`. */
-static mp_status join_input(mp_rule *rule, int input, int free_dim)
-{
-    mp_slot *slot = &rule->inputs[input];
-    if (slot->shape.ndim != rule->factor_count)
-        return mp_fail(rule->err, MP_EINVAL, "inputs[%d].shape: %d dimensions, but others have %d",
-                       input, slot->shape.ndim, rule->factor_count);
-    for (int dim = 0; dim < slot->shape.ndim; dim++) {
-        if (dim != free_dim && !mp_rule_unify(rule, dim, slot->shape.extent[dim]))
-            return mp_fail(rule->err, MP_EINVAL,
-                           "inputs[%d].shape[%d]: extent %" PRId64 ", but others have %" PRId64,
-                           input, dim, slot->shape.extent[dim], rule->factor[dim].extent);
-        mp_slot_link(slot, dim, dim);
-    }
-    return MP_OK;
-}
-
-static void add_open_factors(mp_rule *rule, int count)
-{
-    while (rule->factor_count < count)
-        mp_rule_add_factor(rule, MP_UNKNOWN);
-}
-
-/* PyTorch's cat passes over tensors of shape [0], whatever the others' shapes. */
-static bool is_placeholder(const mp_slot *slot)
-{
-    return slot->shape.ndim == 1 && slot->shape.extent[0] == 0;
-}
-
-mp_status mp_derive_cat(mp_rule *rule)
-{
-    int model = 0;
-    while (model + 1 < rule->input_count && is_placeholder(&rule->inputs[model]))
-        model++;
-    int ndim = rule->inputs[model].shape.ndim;
-    if (ndim == 0)
-        return mp_fail(rule->err, MP_EINVAL, "inputs[%d].shape: cat needs a dimension", model);
-    MP_TRY(mp_arg_dim(rule, "dim", 0, ndim, &rule->dim));
-    add_open_factors(rule, ndim);
-    int64_t total = 0;
-    bool unknown = false;
-    for (int i = 0; i < rule->input_count; i++) {
-        mp_slot *slot = &rule->inputs[i];
-        if (ndim > 1 && is_placeholder(slot))
-            continue;
-        MP_TRY(join_input(rule, i, rule->dim));
-        int64_t length = slot->shape.extent[rule->dim];
-        set_window(rule, slot, rule->input_count > 1 ? total : MP_NO_WINDOW, length);
-        unknown = unknown || length == MP_UNKNOWN;
-        total = mp_saturating_add(total, mp_max(length, 0));
-    }
-    rule->factor[rule->dim].extent = unknown ? MP_UNKNOWN : total;
-    rule->factor[rule->dim].whole = unknown && rule->input_count > 1;
-    MP_TRY(mp_rule_add_outputs(rule, 1));
-    mp_rule_append_range(rule, rule->outputs, 0, ndim);
-    return MP_OK;
-}
-
-mp_status mp_derive_stack(mp_rule *rule)
-{
-    int ndim = rule->inputs[0].shape.ndim, dim;
-    MP_TRY(mp_arg_dim(rule, "dim", 0, ndim + 1, &dim));
-    add_open_factors(rule, ndim);
-    for (int i = 0; i < rule->input_count; i++)
-        MP_TRY(join_input(rule, i, -1));
-    MP_TRY(mp_rule_add_outputs(rule, 1));
-    mp_rule_append_range(rule, rule->outputs, 0, dim);
-    mp_rule_append_whole(rule, rule->outputs, rule->input_count);
-    mp_rule_append_range(rule, rule->outputs, dim, ndim);
-    return MP_OK;
-}
-
-static mp_status read_filling(mp_rule *rule)
-{
-    const char *mode = "constant";
-    double value = 0;
-    MP_TRY(mp_arg_text(rule, "mode", &mode));
-    MP_TRY(mp_arg_number(rule, "value", &value));
-    if (strcmp(mode, "constant") == 0)
-        rule->inputs[0].passes &= ~(unsigned)(value == 0 ? 0 : MP_KIND_SUM) &
-                                  ~(unsigned)(value == 0 || value == 1 ? 0 : MP_KIND_PROD);
-    else if (strcmp(mode, "reflect") != 0 && strcmp(mode, "replicate") != 0 &&
-             strcmp(mode, "circular") != 0)
-        return mp_fail(
-            rule->err, MP_EINVAL,
-            "args.mode: unknown mode \"%.64s\"; expected constant, reflect, replicate or "
-            "circular",
-            mode);
-    return MP_OK;
-}
-
-mp_status mp_derive_pad(mp_rule *rule)
-{
-    int ndim = rule->inputs[0].shape.ndim;
-    mp_ints pad;
-    MP_TRY(mp_arg_ints(rule, "pad", &pad));
-    MP_TRY(read_filling(rule));
-    if (pad.count % 2 != 0 || pad.count / 2 > (size_t)ndim)
-        return mp_fail(rule->err, MP_EINVAL,
-                       "args.pad: %zu numbers; expected two for each of up to %d last dimensions",
-                       pad.count, ndim);
-    mp_rule_factor_input(rule);
-    MP_TRY(mp_rule_add_outputs_alike(rule, 1));
-    for (size_t i = 0; i < pad.count; i += 2) {
-        int dim = ndim - 1 - (int)(i / 2);
-        int64_t *extent = &rule->outputs->shape.extent[dim], added;
-        rule->factor[dim].whole = pad.at[i] != 0 || pad.at[i + 1] != 0;
-        if (*extent != MP_UNKNOWN &&
-            (mp_min(pad.at[i], pad.at[i + 1]) < -*extent ||
-             __builtin_add_overflow(pad.at[i], pad.at[i + 1], &added) ||
-             __builtin_add_overflow(*extent, added, extent) || *extent < 0))
-            return mp_fail(rule->err, MP_EINVAL, "args.pad: it leaves dimension %d no valid extent",
-                           dim);
-    }
     return MP_OK;
 }
