@@ -8,6 +8,7 @@ endforeach()
 
 # Each drivers/NAME.c becomes the program bench_NAME, which rows run as bench.driver("NAME").
 file(GLOB drivers CONFIGURE_DEPENDS drivers/*.c)
+list(FILTER drivers EXCLUDE REGEX "/door.c$")
 foreach(driver ${drivers})
   get_filename_component(name ${driver} NAME_WE)
   add_executable(bench_${name} ${driver})
@@ -17,3 +18,11 @@ foreach(driver ${drivers})
                         RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests/bin)
   add_dependencies(benchmark bench_${name})
 endforeach()
+
+# This one loads the command's gRPC module, so it lies beside the command.
+if(TARGET meshplan_grpc_loader)
+  add_executable(bench_door drivers/door.c)
+  target_include_directories(bench_door PRIVATE .)
+  target_link_libraries(bench_door PRIVATE meshplan_grpc_loader meshplan_json)
+  add_dependencies(benchmark bench_door)
+endif()

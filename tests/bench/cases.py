@@ -1,9 +1,12 @@
-"""Random redistributions, as `meshplan batch` takes them."""
+"""Redistributions, drawn at random or stored, as `meshplan batch` takes them."""
 
 import dataclasses
+import json
 import math
 
+import meshplan
 import numpy as np
+from support.programs import CASES
 
 SMALL_MESHES = [
     "dp=2,tp=4",
@@ -35,6 +38,10 @@ def axis_sizes(mesh):
     return {name: int(size) for name, size in (axis.split("=") for axis in mesh.split(","))}
 
 
+def rank_count(mesh):
+    return math.prod(axis_sizes(mesh).values())
+
+
 def layout_text(layout):
     return ",".join(f"({','.join(a)})" if len(a) > 1 else a[0] if a else "None" for a in layout)
 
@@ -54,7 +61,7 @@ class Case:
 
     @property
     def rank_count(self):
-        return math.prod(self.sizes.values())
+        return rank_count(self.mesh)
 
     def request(self, **fields):
         sums = ";" + ",".join(f"{axis}:sum" for axis in self.pending) if self.pending else ""
@@ -115,10 +122,19 @@ def random_case(rng, mesh, kind):
         shape[rng.randrange(ndim)] *= 2
     if kind == "uneven":
         shape = [extent + rng.randint(1, 7) for extent in shape]
-    rank = rng.randrange(math.prod(sizes.values()))
+    rank = rng.randrange(rank_count(mesh))
     return Case(mesh, tuple(shape), source, target, rank, pending)
 
 
 def draw(rng, meshes, count, kind="even"):
     """`kind` is "even", "uneven" or "pending"."""
     return [random_case(rng, meshes[i % len(meshes)], kind) for i in range(count)]
+
+
+def stored(name):
+    """The cases of tests/cases/NAME.jsonl, each asked by its last rank."""
+    for given in map(json.loads, (CASES / f"{name}.jsonl").read_text().splitlines()):
+        mesh = meshplan.Mesh(given["mesh"])
+        source, target = (meshplan.Layout(mesh, given[end]) for end in ("from", "to"))
+        ends = source.dims, target.dims
+        yield Case(str(mesh), tuple(given["shape"]), *ends, mesh.ranks[-1], tuple(source.pending))

@@ -65,7 +65,7 @@ def p99(samples):
 
 @dataclasses.dataclass
 class Row:
-    """One line of the table. Given samples, it also shows our 99th percentile and our worst.
+    """One line of the table. Given samples, it also shows our worst, and from 100 on our p99.
 
     The unit is "s", "B", "x" (a ratio), "" (a count) or "/s". Less is better, except for "/s".
     """
@@ -78,6 +78,8 @@ class Row:
     goal: Goal | None = None
     summary: Callable[[Sequence[float]], float] = statistics.median  # or max, geometric_mean, ...
     note: str = ""  # such as which case was the slowest
+    memory: int | None = None  # the bytes that it took
+    slowest: dict | None = None  # the request behind the worst sample, for --json
 
 
 @dataclasses.dataclass
@@ -133,6 +135,11 @@ def resident_bytes(pid, field="VmRSS"):
         line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines()
     )
     return int(status[field].split()[0]) * 1024
+
+
+def use_one_core():
+    """Children inherit it. Waking another core takes longer than most answers do."""
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 
 def cpu_seconds(pid):

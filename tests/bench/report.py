@@ -11,7 +11,8 @@ SCALES = {
     "x": [(1, " ×")],
     "": [(1, "")],
 }
-COLUMNS = ["measure", "ours", "p99", "worst", "peer", "peer's", "ratio", "goal", "met"]
+SAMPLES_FOR_P99 = 100
+COLUMNS = ["measure", "ours", "p99", "worst", "memory", "peer", "peer's", "ratio", "goal", "met"]
 
 
 def quantity(value, unit):
@@ -36,16 +37,19 @@ def result_of(row):
         gain, base = (ours, peer) if rate else (peer, ours)
         ratio = gain / base if base else None
     result = {"name": row.name, "unit": row.unit, "ours": ours, "p99": None, "worst": None}
+    result |= {"samples": 1, "memory": row.memory}
     if isinstance(row.ours, Sequence):
         sign = -1 if rate else 1
         badness = [sign * sample for sample in row.ours]
-        result |= {"p99": sign * p99(badness), "worst": sign * max(badness)}
+        result |= {"worst": sign * max(badness), "samples": len(badness)}
+        if len(badness) >= SAMPLES_FOR_P99:
+            result["p99"] = sign * p99(badness)
     result |= {"versus": row.versus, "peer": peer, "ratio": ratio, "goal": None, "met": None}
     if row.goal:
         judged = result[row.goal.of]
         result["goal"] = describe(row.goal, row.unit)
         result["met"] = bool(ours == 0 if judged is None else row.goal.holds(judged))
-    return result | {"note": row.note}
+    return result | {"note": row.note, "slowest": row.slowest}
 
 
 def cells(result):
@@ -55,6 +59,7 @@ def cells(result):
     return [
         result["name"],
         *map(measured, ["ours", "p99", "worst"]),
+        quantity(result["memory"], "B"),
         result["versus"],
         measured("peer"),
         quantity(result["ratio"], "x"),

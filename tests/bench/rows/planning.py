@@ -11,23 +11,31 @@ def our_seconds(bench, stage, requests):
     return [line[stage] for line in bench.driver("plan", stage, lines=requests)]
 
 
-@benchmark
-def beside_dtensor(bench):
+def rows_beside_dtensor(bench, where, sample, profile):
     from peers import dtensor
 
-    counts = [bench.size(100, 500), bench.size(20, 100)]
-    for (ranks, meshes), count in zip(cases.SCALES.items(), counts, strict=True):
-        drawn = cases.draw(bench.random(), meshes, count)
-        for profile, search, factor in [("any", False, 50), ("classic", True, 100)]:
-            requests = [case.request(steps=profile) for case in drawn]
-            theirs = dtensor.uncached_seconds(drawn, search)
-            peer = "DTensor's search" if search else "DTensor"
-            for stage, what in [("alone", "plan alone"), ("plan", "plan and view")]:
-                name, ours = (
-                    f"{what}, {profile}, {ranks} ranks",
-                    our_seconds(bench, stage, requests),
-                )
-                yield Row(name, "s", ours, theirs, peer, times_better(factor))
+    search = profile == "classic"
+    peer, factor = ("DTensor's search", 100) if search else ("DTensor", 50)
+    theirs = dtensor.uncached_seconds(sample, search)
+    requests = [case.request(steps=profile) for case in sample]
+    for stage, what in [("plan", "plan and view"), ("alone", "plan alone")]:
+        ours = our_seconds(bench, stage, requests)
+        yield Row(f"{what}, {profile}, {where}", "s", ours, theirs, peer, times_better(factor))
+
+
+@benchmark
+def stored_beside_dtensor(bench):
+    for name, profile in itertools.product(["even", "large"], ["any", "classic"]):
+        sample = list(cases.stored(name))
+        sample = sample[: len(sample) // bench.size(4, 1)]
+        yield from rows_beside_dtensor(bench, f"{name}.jsonl", sample, profile)
+
+
+@benchmark
+def drawn_beside_dtensor(bench):
+    for (ranks, meshes), count in zip(cases.SCALES.items(), [500, 60], strict=True):
+        drawn = cases.draw(bench.random(), meshes, count // bench.size(4, 1))
+        yield from rows_beside_dtensor(bench, f"{ranks} ranks", drawn, "any")
 
 
 @benchmark
@@ -58,22 +66,13 @@ def hard_requests(bench, meshes, count, profile):
 @benchmark
 def slowest(bench):
     """From the request's text, on cases of every kind."""
-    scales = [
-        ("512-16,384", cases.LARGE_MESHES, bench.size(50, 500), at_most(5e-3)),
-        ("131,072", cases.HUGE_MESHES, bench.size(8, 50), None),
-    ]
-    memory = []
-    for (ranks, meshes, count, goal), profile in itertools.product(scales, cases.PROFILES):
-        requests, labels = zip(*hard_requests(bench, meshes, count, profile), strict=True)
-        lines = bench.driver("plan", "text", lines=requests)
-        times = [line["text"] for line in lines]
-        memory += [line["bytes"] for line in lines]
-        name = f"plan of any kind, {profile}, {ranks} ranks"
-        yield Row(name, "s", times)
-        if goal:
-            note = labels[times.index(max(times))]
-            yield Row(f"slowest {name}", "s", max(times), goal=goal, note=note)
-    yield Row("memory held by a plan and one rank's view", "B", memory)
+    for profile in cases.PROFILES:
+        drawn = hard_requests(bench, cases.LARGE_MESHES, bench.size(50, 500), profile)
+        requests, labels = zip(*drawn, strict=True)
+        times = our_seconds(bench, "text", requests)
+        name = f"slowest plan of any kind, {profile}, 512-16,384 ranks"
+        note = labels[times.index(max(times))]
+        yield Row(name, "s", times, goal=at_most(5e-3), summary=max, note=note)
 
 
 @benchmark
