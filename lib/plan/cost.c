@@ -37,16 +37,16 @@ int64_t mp_quick_floor(const mp_planner *planner, bool *exact)
     return mp_max(0, tile - planner->start->tile);
 }
 
-static int64_t find_floor(mp_planner *planner)
+int64_t mp_planner_floor(mp_planner *planner)
 {
     bool exact;
-    if (planner->floor >= 0)
-        return planner->floor;
     int64_t floor = mp_quick_floor(planner, &exact);
+    if (exact)
+        return floor;
     mp_leg direct = {MP_STEP_EXCHANGE, .before = planner->start->leg.after,
                      .after = planner->target};
     mp_exchange_load load;
-    return !exact && mp_exchange_measure(planner, &direct, false, &load) ? load.neediest : floor;
+    return mp_exchange_measure(planner, &direct, false, &load) ? load.neediest : floor;
 }
 
 bool mp_route_cost(mp_planner *planner, const mp_route *route, mp_cost *out)
@@ -54,7 +54,7 @@ bool mp_route_cost(mp_planner *planner, const mp_route *route, mp_cost *out)
     bool empty = mp_shape_volume(&planner->problem->shape) == 0;
     const mp_score *score = empty ? &(mp_score){0} : &route->score;
     out->traffic = score->traffic;
-    out->floor = empty ? 0 : find_floor(planner);
+    out->floor = score->traffic ? mp_planner_floor(planner) : 0;
     out->peak = score->peak;
     out->rounds = score->rounds;
     out->time_ns = score->time_ns;

@@ -28,6 +28,8 @@ typedef struct mp_digits {
 
 enum { MP_MAX_PLACED = 2 * MP_MAX_DIGITS };
 
+enum { MP_FROM, MP_TO }; /* the ends of a move */
+
 typedef struct mp_digit_list {
     int count;
     mp_digit at[MP_MAX_PLACED];

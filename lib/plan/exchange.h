@@ -69,13 +69,12 @@ void mp_visit_cells(const mp_segments *segments, int ndim, mp_cell_visitor *visi
 /* The length of each sender's stretch of a source tile's line. */
 mp_wide mp_dealing_share(const mp_dealing *dealing, int64_t source_volume);
 
-/* The stretch that stands for one copy of the cell. */
-static inline mp_stretch mp_cell_stretch(const mp_dealing *dealing, const mp_cell *cell,
-                                         int32_t copy)
+/* The stretch that stands for one copy of a cell, with `offset` elements in the cells before it. */
+static inline mp_stretch mp_stretch_of(int64_t offset, int64_t volume, int32_t copies, int32_t copy)
 {
     mp_wide start =
-        (mp_wide)cell->offset * (uint32_t)dealing->copies + (mp_wide)cell->volume * (uint32_t)copy;
-    return (mp_stretch){start, start + (mp_wide)cell->volume};
+        (mp_wide)(uint64_t)offset * (uint32_t)copies + (mp_wide)(uint64_t)volume * (uint32_t)copy;
+    return (mp_stretch){start, start + (uint64_t)volume};
 }
 
 /* The elements of that stretch, counted from its start, that fall to a sender. */

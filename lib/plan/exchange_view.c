@@ -98,6 +98,11 @@ static int32_t rank_at(const lister *l, int end, int32_t tile, int32_t replica)
                         replica ? position + mp_radix_offset(&side->replicas, replica) : position);
 }
 
+static mp_stretch cell_stretch(const lister *l, const mp_cell *cell, int32_t copy)
+{
+    return mp_stretch_of(cell->offset, cell->volume, l->dealing.copies, copy);
+}
+
 static void receive_cell(void *context, const mp_cell *cell)
 {
     lister *l = context;
@@ -107,7 +112,7 @@ static void receive_cell(void *context, const mp_cell *cell)
         add_cell(l, cell);
         return;
     }
-    mp_stretch stretch = mp_cell_stretch(&l->dealing, cell, l->seat.replica);
+    mp_stretch stretch = cell_stretch(l, cell, l->seat.replica);
     mp_wide share = mp_dealing_share(&l->dealing, cell->source_volume);
     for (int32_t sender = (int32_t)(stretch.start / share); share * (uint32_t)sender < stretch.stop;
          sender++) {
@@ -132,11 +137,11 @@ static void send_cell(void *context, const mp_cell *cell)
 {
     lister *l = context;
     mp_wide start = l->share * (uint32_t)l->seat.replica;
-    mp_wide first = mp_cell_stretch(&l->dealing, cell, 0).start;
+    mp_wide first = cell_stretch(l, cell, 0).start;
     int64_t copy = start > first ? mp_saturate((start - first) / (uint64_t)cell->volume) : 0;
     for (; copy < l->dealing.copies; copy++) {
-        mp_span run = mp_stretch_part(mp_cell_stretch(&l->dealing, cell, (int32_t)copy), l->share,
-                                      l->seat.replica);
+        mp_span run =
+            mp_stretch_part(cell_stretch(l, cell, (int32_t)copy), l->share, l->seat.replica);
         if (run.start == run.stop)
             return;
         l->pair[MP_TO] = rank_at(l, MP_TO, cell->tile[MP_TO], (int32_t)copy);

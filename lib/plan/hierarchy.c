@@ -32,7 +32,7 @@ bool mp_fan_out(mp_planner *planner, mp_digit_list *out)
     mp_digits_copy(out, planner->target);
     for (int axis = 0; axis < target->mesh.axis_count; axis++) {
         mp_digit digit = mp_axis_digit(&target->mesh, axis);
-        digit.size = planner->nodes[MP_TO].local_size[axis];
+        digit.size = planner->nodes->of[MP_TO].local_size[axis];
         if (!(used >> axis & 1) && !target->layout.pending[axis] && digit.size > 1)
             cut |= cut_further(planner, out, digit);
     }
@@ -45,7 +45,7 @@ static void part_by_nodes(const mp_planner *planner, mp_digits group, mp_digit_l
     local->count = remote->count = 0;
     for (int i = 0; i < group.count; i++) {
         mp_digit rest = group.at[i];
-        int32_t across = rest.size / mp_digit_local_size(planner, &rest);
+        int32_t across = rest.size / mp_digit_local_size(planner->nodes, planner->mesh, &rest);
         if (across > 1)
             remote->at[remote->count++] = mp_digit_take_leading(&rest, across);
         if (rest.size > 1)

@@ -6,10 +6,13 @@ typedef struct tally {
     mp_wide intra, inter; /* elements */
 } tally;
 
-/* In a collective, member a sends member b gives(a) * takes(b) elements. */
+/* In a collective, member a sends member b gives[a] * takes[b] elements. What one group gives adds
+ * up to no more than the tensor, or than its size. */
 typedef struct dealings {
-    mp_wide gives, takes;
+    int64_t *gives, *takes; /* by position */
 } dealings;
+
+enum { RANKS_TALLIED_PER_WORK = 8 };
 
 /* Multiplies each position's entry by its local extent. */
 static bool scale_by_extents(mp_planner *planner, mp_digits on_dim, int64_t extent,
@@ -27,78 +30,77 @@ static bool scale_by_extents(mp_planner *planner, mp_digits on_dim, int64_t exte
     return true;
 }
 
-/* Each position's extents on the dimensions that the leg splits, as it leaves them, and on the
- * others, as it finds them. */
-static bool measure_buffers(mp_planner *planner, const mp_leg *leg, uint32_t split, int64_t *gives,
-                            int64_t *takes)
+/* A member gives its extents on the `given` dimensions, and takes its extents on the others: on the
+ * `split` ones as the leg leaves them. What all ranks have in common goes to `*common` instead. */
+static bool measure_buffers(mp_planner *planner, const mp_leg *leg, uint32_t split, uint32_t given,
+                            dealings *out, uint64_t *common)
 {
-    mp_digits cut[MP_MAX_DIMS];
-    int64_t common[2] = {1, 1}; /* to every rank: the even dimensions */
-    uint32_t uneven = 0;
+    size_t ranks = (size_t)planner->mesh->rank_count;
+    if (!(out->gives = mp_planner_alloc(planner, 2 * ranks, sizeof *out->gives)))
+        return false;
+    out->takes = out->gives + ranks;
+    for (size_t i = 0; i < 2 * ranks; i++)
+        out->gives[i] = 1;
+    *common = 1;
     for (int dim = 0; dim < planner->shape.ndim; dim++) {
-        cut[dim] = mp_digits_on_dim(split >> dim & 1 ? leg->after : leg->before, dim);
-        if (planner->shape.extent[dim] % mp_digits_pieces(cut[dim]))
-            uneven |= 1U << dim;
-        else
-            common[split >> dim & 1] *= planner->shape.extent[dim] / mp_digits_volume(cut[dim]);
-    }
-    for (int32_t position = 0; position < planner->mesh->rank_count; position++) {
-        gives[position] = common[0];
-        takes[position] = common[1];
-    }
-    for (int dim = 0; dim < planner->shape.ndim; dim++)
-        if (uneven >> dim & 1 && !scale_by_extents(planner, cut[dim], planner->shape.extent[dim],
-                                                   split >> dim & 1 ? takes : gives))
+        mp_digits on_dim = mp_digits_on_dim(split >> dim & 1 ? leg->after : leg->before, dim);
+        int64_t extent = planner->shape.extent[dim];
+        if (extent % mp_digits_pieces(on_dim) == 0)
+            *common *= (uint64_t)(extent / mp_digits_volume(on_dim));
+        else if (!scale_by_extents(planner, on_dim, extent,
+                                   given >> dim & 1 ? out->gives : out->takes))
             return false;
+    }
     return true;
 }
 
-/* Adds a member to those met so far, and returns what it trades with them, both ways. */
-static mp_wide meet(dealings *met, uint64_t gives, uint64_t takes)
+/* `given_on_node` is all zero before and after. */
+static void tally_group(const dealings *d, const int32_t *group, const int32_t *end,
+                        const int32_t *node_of, int64_t *given_on_node, tally *sum)
 {
-    mp_wide traded = met->takes * gives + met->gives * takes;
-    met->gives += gives;
-    met->takes += takes;
-    return traded;
+    int64_t given = 0;
+    for (const int32_t *member = group; member < end; member++) {
+        given += d->gives[*member];
+        given_on_node[node_of[*member]] += d->gives[*member];
+    }
+    for (const int32_t *member = group; member < end; member++) {
+        int64_t near = given_on_node[node_of[*member]];
+        mp_wide takes = (uint64_t)d->takes[*member];
+        sum->intra += takes * (uint64_t)(near - d->gives[*member]);
+        sum->inter += takes * (uint64_t)(given - near);
+    }
+    for (const int32_t *member = group; member < end; member++)
+        given_on_node[node_of[*member]] = 0;
 }
 
 static void tally_collective(mp_planner *planner, const mp_leg *leg, const int32_t *node_of,
                              tally *sum)
 {
-    size_t ranks = (size_t)planner->mesh->rank_count;
-    uint32_t split, concatenated;
+    size_t ranks = (size_t)planner->mesh->rank_count, nodes = (size_t)planner->nodes->count;
+    uint32_t split, concatenated, size = (uint32_t)mp_digits_volume(leg->group);
     mp_leg_dims(leg, &split, &concatenated);
-    int32_t *position = mp_planner_alloc(planner, ranks, sizeof *position);
-    int64_t *gives = mp_planner_alloc(planner, 2 * ranks, sizeof *gives);
-    dealings *on_node = mp_planner_alloc(planner, ranks, sizeof *on_node);
     /* These send each member an equal part of the whole buffer, an all-reduce twice. */
-    uint32_t parts = leg->op == MP_STEP_ALL_REDUCE || split & concatenated
-                         ? (uint32_t)mp_digits_volume(leg->group)
-                         : 1;
-    uint32_t passes = leg->op == MP_STEP_ALL_REDUCE ? 2 : 1;
-    if (!on_node || !measure_buffers(planner, leg, parts > 1 ? 0 : split, gives, gives + ranks))
+    bool equal_parts = leg->op == MP_STEP_ALL_REDUCE || split & concatenated;
+    int32_t *position = mp_planner_alloc(planner, ranks, sizeof *position);
+    int64_t *given_on_node = mp_planner_alloc(planner, nodes, sizeof *given_on_node);
+    dealings d;
+    uint64_t common;
+    if (!given_on_node ||
+        !measure_buffers(planner, leg, equal_parts ? 0 : split, concatenated, &d, &common))
         return;
+    memset(given_on_node, 0, nodes * sizeof *given_on_node);
     mp_radix members, all;
     mp_digits_radix(leg->group, &members);
     mp_radix_complement(&members, planner->mesh->rank_count, &all);
     mp_radix_append(&all, &members);
     mp_radix_expand(&all, 0, position);
 
-    mp_wide total = 0, intra = 0;
-    uint32_t size = (uint32_t)mp_radix_volume(&members);
-    for (const int32_t *group = position; group < position + ranks; group += size) {
-        dealings in_group = {0, 0};
-        for (uint32_t member = 0; member < size; member++)
-            on_node[node_of[group[member]]] = in_group;
-        for (uint32_t member = 0; member < size; member++) {
-            uint64_t given = (uint64_t)gives[group[member]],
-                     taken = (uint64_t)gives[ranks + (size_t)group[member]];
-            total += meet(&in_group, given, taken);
-            intra += meet(&on_node[node_of[group[member]]], given, taken);
-        }
-    }
-    sum->intra += intra * passes / parts;
-    sum->inter += (total - intra) * passes / parts;
+    tally own = {0, 0};
+    for (const int32_t *group = position; group < position + ranks; group += size)
+        tally_group(&d, group, group + size, node_of, given_on_node, &own);
+    common *= leg->op == MP_STEP_ALL_REDUCE ? 2 : 1;
+    sum->intra += own.intra * common / (equal_parts ? size : 1);
+    sum->inter += own.inter * common / (equal_parts ? size : 1);
 }
 
 static void tally_permute(mp_planner *planner, const mp_route *route, const int32_t *node_of,
@@ -123,13 +125,14 @@ static void tally_permute(mp_planner *planner, const mp_route *route, const int3
 
 void mp_count_link_bytes(mp_planner *planner, const mp_route *route, mp_cost *out)
 {
-    const int32_t *node_of = planner->nodes[MP_FROM].first;
+    const int32_t *node_of = planner->nodes->of[MP_FROM].node;
     tally sum = {0, 0};
     for (; route->earlier; route = route->earlier) {
         mp_step_op op = route->leg.op;
         mp_exchange_load load;
         if (op == MP_STEP_EXCHANGE && mp_exchange_measure(planner, &route->leg, true, &load))
             sum = (tally){sum.intra + load.intra_node, sum.inter + load.inter_node};
+        planner->work += planner->mesh->rank_count / RANKS_TALLIED_PER_WORK;
         mp_arena_mark mark = mp_arena_here(planner->arena);
         if (op == MP_STEP_PERMUTE)
             tally_permute(planner, route, node_of, &sum);

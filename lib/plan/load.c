@@ -112,7 +112,7 @@ mp_status mp_plan_load(mp_arena *arena, const mp_problem *problem, const void *d
                        const mp_plan **out, mp_error *err)
 {
     mp_planner planner;
-    MP_TRY(mp_planner_init(&planner, arena, problem, err));
+    MP_TRY(mp_planner_init(&planner, arena, problem, NULL, err));
     const mp_plan *aligned = mp_arena_copy(arena, data, bytes, 1);
     const mp_route *route = aligned ? retrace_all(&planner, aligned, bytes) : NULL;
     if (!aligned || planner.out_of_memory)

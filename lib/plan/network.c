@@ -28,7 +28,7 @@ int64_t mp_step_time(const mp_planner *planner, mp_step_op op, int64_t load, mp_
 {
     int32_t members = mp_digits_volume(group), local = 1;
     for (int i = 0; i < group.count; i++)
-        local *= mp_digit_local_size(planner, &group.at[i]);
+        local *= mp_digit_local_size(planner->nodes, planner->mesh, &group.at[i]);
     /* A collective's load is spread evenly over the group. Of other steps, some rank takes all of
      * its load from afar unless the group is on one node. */
     int64_t intra = local == members ? load : 0;

@@ -1,7 +1,6 @@
-/* How a mesh lies on the nodes of a topology. */
-#include "plan/planner.h"
+#include "plan/nodes.h"
 
-#include <string.h>
+#include "core/interner.h"
 
 /* The longest run, dividing the axis, in which no step along it leaves a node. */
 static int32_t find_local_size(const int32_t *node, const mp_mesh *mesh, int axis)
@@ -21,37 +20,68 @@ static int32_t find_local_size(const int32_t *node, const mp_mesh *mesh, int axi
     return run;
 }
 
-mp_status mp_node_map_build(mp_arena *arena, const mp_topology *topology, const mp_mesh *mesh,
-                            mp_node_map *out, mp_error *err)
+/* Brings the numbers below their own count, so that they can index tables. */
+static mp_status renumber(mp_arena *arena, int32_t *node, int32_t positions, int32_t *count,
+                          mp_error *err)
 {
-    int32_t ranks = mesh->rank_count, *node, *first, *next;
-    MP_ALLOC(arena, node, ranks, err);
-    MP_ALLOC(arena, first, ranks, err);
-    MP_ALLOC(arena, next, ranks, err);
-    for (int32_t position = 0; position < ranks; position++)
-        node[position] = mp_topology_node(topology, mp_mesh_rank(mesh, position));
-    MP_TRY(mp_ids_build(arena, "topology.nodes", node, (size_t)ranks, &out->node, err));
-    for (int axis = 0; axis < mesh->axis_count; axis++)
-        out->local_size[axis] = find_local_size(node, mesh, axis);
-
-    int32_t *count = memset(node, 0, (size_t)ranks * sizeof *node); /* the list has its own copy */
-    out->fullest = 0;
-    for (int32_t position = 0; position < ranks; position++) {
-        int32_t leader = first[position] =
-            mp_ids_find(out->node, mp_ids_values(out->node)[position]);
-        next[position] = leader == position ? -1 : next[leader];
-        if (leader != position)
-            next[leader] = position;
-        out->fullest = (int32_t)mp_max(out->fullest, ++count[leader]);
+    int32_t lowest = INT32_MAX, highest = 0;
+    for (int32_t i = 0; i < positions; i++) {
+        lowest = node[i] < lowest ? node[i] : lowest;
+        highest = node[i] > highest ? node[i] : highest;
     }
-    out->first = first;
-    out->next = next;
+    if (highest - lowest < positions) {
+        for (int32_t i = 0; lowest && i < positions; i++)
+            node[i] -= lowest;
+        *count = highest - lowest + 1;
+        return MP_OK;
+    }
+    mp_arena_mark mark = mp_arena_here(arena);
+    mp_interner numbers = {0};
+    for (int32_t i = 0; i < positions; i++)
+        MP_TRY(mp_intern(arena, &numbers, &node[i], sizeof *node, &node[i], err));
+    *count = numbers.items.count;
+    mp_arena_rewind(arena, mark);
     return MP_OK;
 }
 
-int32_t mp_digit_local_size(const mp_planner *planner, const mp_digit *digit)
+static mp_status map_mesh(mp_arena *arena, const mp_mesh *mesh, const int32_t *node,
+                          mp_nodes *nodes, mp_node_map *out, mp_error *err)
 {
-    int32_t reach =
-        planner->mesh->stride[digit->axis] * planner->nodes[MP_FROM].local_size[digit->axis];
+    out->node = node;
+    for (int axis = 0; axis < mesh->axis_count; axis++)
+        out->local_size[axis] = find_local_size(node, mesh, axis);
+    MP_TRY(mp_buckets_build(arena, node, mesh->rank_count, nodes->count, &out->positions, err));
+    const int32_t *starts = out->positions.starts;
+    for (int32_t i = 0; i < nodes->count; i++)
+        nodes->fullest = (int32_t)mp_max(nodes->fullest, starts[i + 1] - starts[i]);
+    return MP_OK;
+}
+
+mp_status mp_nodes_survey(mp_arena *arena, const mp_problem *problem, const mp_nodes **out,
+                          mp_error *err)
+{
+    const mp_mesh *from = &problem->src.mesh, *to = &problem->dst.mesh;
+    const mp_topology *topology = &problem->options.topology;
+    bool one_mesh = mp_mesh_equal(from, to);
+    int32_t positions = from->rank_count + (one_mesh ? 0 : to->rank_count), *node;
+    mp_nodes *nodes;
+    MP_ZEROED(arena, nodes, 1, err);
+    MP_ALLOC(arena, node, positions, err);
+    for (int32_t i = 0; i < from->rank_count; i++)
+        node[i] = mp_topology_node(topology, mp_mesh_rank(from, i));
+    for (int32_t i = from->rank_count; i < positions; i++)
+        node[i] = mp_topology_node(topology, mp_mesh_rank(to, i - from->rank_count));
+    MP_TRY(renumber(arena, node, positions, &nodes->count, err));
+    MP_TRY(map_mesh(arena, from, node, nodes, &nodes->of[MP_FROM], err));
+    nodes->of[MP_TO] = nodes->of[MP_FROM];
+    if (!one_mesh)
+        MP_TRY(map_mesh(arena, to, node + from->rank_count, nodes, &nodes->of[MP_TO], err));
+    *out = nodes;
+    return MP_OK;
+}
+
+int32_t mp_digit_local_size(const mp_nodes *nodes, const mp_mesh *mesh, const mp_digit *digit)
+{
+    int32_t reach = mesh->stride[digit->axis] * nodes->of[MP_FROM].local_size[digit->axis];
     return reach % digit->stride ? 1 : (int32_t)mp_gcd(digit->size, reach / digit->stride);
 }

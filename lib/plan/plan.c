@@ -72,44 +72,59 @@ mp_leg_reader mp_plan_legs(const mp_plan *plan)
     return reader;
 }
 
+mp_status mp_plan_attempt(mp_arena *arena, const mp_problem *problem, mp_plan_terms *terms,
+                          const mp_plan **out, mp_error *err)
+{
+    mp_planner planner;
+    const mp_route *route = NULL;
+    mp_plan *plan = NULL;
+    MP_TRY(mp_planner_init(&planner, arena, problem, terms, err));
+    mp_status status = mp_planner_run(&planner, &route, err);
+    planner.terms = NULL; /* a plan that was found is worth finishing */
+    if (status == MP_OK && route)
+        status = mp_plan_store(&planner, route, &plan, err);
+    if (terms)
+        terms->work_left -= planner.work;
+    if (status == MP_OK)
+        *out = plan;
+    return status;
+}
+
 mp_status mp_plan_build(mp_arena *arena, const mp_problem *problem, const mp_plan **out,
                         mp_error *err)
 {
-    mp_planner planner;
-    const mp_route *route;
-    mp_plan *plan;
-    MP_TRY(mp_planner_init(&planner, arena, problem, err));
-    MP_TRY(mp_planner_run(&planner, &route, err));
-    MP_TRY(mp_plan_store(&planner, route, &plan, err));
-    *out = plan;
-    return MP_OK;
+    return mp_plan_attempt(arena, problem, NULL, out, err);
 }
 
-static mp_status estimate(mp_planner *planner, mp_cost *out, mp_error *err)
+static mp_status estimate(mp_arena *arena, const mp_problem *problem, mp_cost *out, mp_error *err)
 {
+    mp_planner planner;
     const mp_route *route;
-    MP_TRY(mp_planner_run(planner, &route, err));
-    return mp_route_cost(planner, route, out) ? MP_OK : mp_arena_fail(planner->arena, err);
+    MP_TRY(mp_planner_init(&planner, arena, problem, NULL, err));
+    MP_TRY(mp_planner_run(&planner, &route, err));
+    return mp_route_cost(&planner, route, out) ? MP_OK : mp_arena_fail(arena, err);
 }
 
 mp_status mp_plan_appraise(mp_arena *arena, const mp_problem *problem, mp_cost *out, int64_t *work,
                            mp_error *err)
 {
     mp_arena_mark mark = mp_arena_here(arena);
-    mp_planner planner;
-    mp_status status = mp_planner_init(&planner, arena, problem, err);
+    mp_plan_terms terms = {INT64_MAX, INT64_MAX, NULL};
+    const mp_plan *plan;
+    mp_status status = mp_plan_attempt(arena, problem, &terms, &plan, err);
     if (status == MP_OK)
-        status = estimate(&planner, out, err);
-    /* With a topology it also finds every rank's node, which its own budgets leave out. */
-    *work += planner.work + (planner.timed ? problem->src.mesh.rank_count : 0);
+        *out = plan->cost;
+    *work += INT64_MAX - terms.work_left;
     mp_arena_rewind(arena, mark);
     return status;
 }
 
 mp_status mp_plan_estimate(mp_arena *arena, const mp_problem *problem, mp_cost *out, mp_error *err)
 {
-    int64_t work = 0;
-    return mp_plan_appraise(arena, problem, out, &work, err);
+    mp_arena_mark mark = mp_arena_here(arena);
+    mp_status status = estimate(arena, problem, out, err);
+    mp_arena_rewind(arena, mark);
+    return status;
 }
 
 int64_t mp_plan_least_traffic(mp_arena *arena, const mp_problem *problem)

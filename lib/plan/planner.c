@@ -1,47 +1,59 @@
 /* Runs the generators, skipping each that cannot win. */
 #include "plan/planner.h"
 
-/* Offers a route that has reached the target, or its fan-out. */
-static void arrive(mp_planner *planner, const mp_route *route, mp_digits reached)
+/* Where the generators aim: at the target, or at its fan-out, which one more step completes. */
+typedef struct aim {
+    mp_digits digits;
+    bool fanned_out;
+} aim;
+
+static void arrive(mp_planner *planner, const mp_route *route, aim reached)
 {
     mp_step_op share = planner->one_mesh ? MP_STEP_ALL_GATHER : MP_STEP_EXCHANGE;
-    if (reached.at != planner->target.at)
+    if (reached.fanned_out)
         route = mp_route_extend(planner, route, share, MP_REDUCE_NONE, planner->target);
     mp_route_offer(planner, route);
 }
 
-static bool finish_at(mp_planner *planner, const mp_route *route, mp_digits target)
+/* Returns whether a closed form leaves an exchange nothing to win. */
+static bool offer_closed_forms(mp_planner *planner, const mp_route *route, aim to)
+{
+    const mp_route *found = mp_route_nested(planner, route, to.digits);
+    bool nested = found;
+    if (!nested)
+        found = mp_route_permuted(planner, route, to.digits, planner->may_exchange);
+    arrive(planner, found, to);
+    if (found && (nested || (found->score.demand == MP_NEEDS_WHOLE_AXES && !planner->timed)) &&
+        found->score.traffic - route->score.traffic <= planner->target_tile)
+        return true;
+    if (!planner->may_exchange)
+        arrive(planner, mp_route_two_hops(planner, route, to.digits), to);
+    return false;
+}
+
+static bool offer_exchange(mp_planner *planner, const mp_route *route, aim to)
+{
+    route = mp_route_extend(planner, route, MP_STEP_EXCHANGE, MP_REDUCE_NONE, to.digits);
+    arrive(planner, route, to);
+    return route;
+}
+
+static bool finish_at(mp_planner *planner, const mp_route *route, aim to)
 {
     uint32_t uneven = !planner->even;
-    if (target.at != planner->target.at)
-        mp_digits_largest_tile(target, &planner->shape, &uneven);
+    if (to.fanned_out)
+        mp_digits_largest_tile(to.digits, &planner->shape, &uneven);
     bool closed_form = planner->one_mesh && !planner->classic && !uneven && !route->uneven_dims;
-    if (closed_form) {
-        const mp_route *found = mp_route_nested(planner, route, target);
-        bool nested = found;
-        if (nested && route == planner->start && target.at == planner->target.at)
-            planner->floor = found->score.traffic;
-        if (!nested)
-            found = mp_route_permuted(planner, route, target, planner->may_exchange);
-        arrive(planner, found, target);
-        if (found && (nested || (found->score.demand == MP_NEEDS_WHOLE_AXES && !planner->timed)) &&
-            found->score.traffic - route->score.traffic <= planner->target_tile)
-            return true;
-        if (!planner->may_exchange)
-            arrive(planner, mp_route_two_hops(planner, route, target), target);
-    }
+    if (closed_form && offer_closed_forms(planner, route, to))
+        return true;
     if (!planner->may_exchange)
         return false;
-    const mp_route *exchanged =
-        mp_route_extend(planner, route, MP_STEP_EXCHANGE, MP_REDUCE_NONE, target);
-    arrive(planner, exchanged, target);
+    bool exchanged = offer_exchange(planner, route, to);
     /* With blocks, ranks hold much of their targets already, and unevenly. Fewer replicas to deal
      * among can then balance better. */
-    if (closed_form && (mp_digits_any_blocked(target) || mp_digits_any_blocked(route->leg.after)))
-        arrive(planner,
-               mp_route_extend(planner, mp_route_slice_ahead(planner, route, target),
-                               MP_STEP_EXCHANGE, MP_REDUCE_NONE, target),
-               target);
+    if (closed_form &&
+        (mp_digits_any_blocked(to.digits) || mp_digits_any_blocked(route->leg.after)))
+        offer_exchange(planner, mp_route_slice_ahead(planner, route, to.digits), to);
     return exchanged && (closed_form || planner->needs_exchange);
 }
 
@@ -50,8 +62,8 @@ bool mp_planner_finish(mp_planner *planner, const mp_route *route)
     if (!route)
         return false;
     if (planner->fan_out.count)
-        finish_at(planner, route, planner->fan_out);
-    return finish_at(planner, route, planner->target);
+        finish_at(planner, route, (aim){planner->fan_out, true});
+    return finish_at(planner, route, (aim){planner->target, false});
 }
 
 static mp_status refuse_without_exchange(const mp_planner *planner, mp_error *err)
@@ -87,24 +99,34 @@ static mp_status explain_failure(const mp_planner *planner, mp_error *err)
     return mp_fail(err, MP_EINTERNAL, "no generator found a plan");
 }
 
-mp_status mp_planner_run(mp_planner *planner, const mp_route **out, mp_error *err)
+static const mp_route *find_best(mp_planner *planner)
 {
-    if (planner->needs_exchange && !planner->may_exchange)
-        return refuse_without_exchange(planner, err);
-    *out = planner->start;
     if (planner->one_mesh && !planner->pending_axes &&
-        mp_digits_equal(planner->start->leg.after, planner->target)) {
-        planner->floor = 0;
-        return MP_OK;
-    }
+        mp_digits_equal(planner->start->leg.after, planner->target))
+        return planner->start;
     mp_digit_list fan_out;
-    if (planner->timed && !planner->classic && !planner->one_node && mp_fan_out(planner, &fan_out))
+    if (planner->timed && !planner->classic && planner->nodes->count > 1 &&
+        mp_fan_out(planner, &fan_out))
         planner->fan_out = mp_digits_of(&fan_out);
     if (planner->pending_axes || !mp_planner_finish(planner, planner->start))
         mp_search(planner, MP_LEAST_TRAFFIC);
     if (planner->timed && (planner->pending_axes || !planner->needs_exchange))
         mp_search(planner, MP_LEAST_TIME);
     planner->fan_out = (mp_digits){NULL, 0};
-    *out = planner->best[planner->timed ? MP_LEAST_TIME : MP_LEAST_TRAFFIC];
-    return *out && !planner->out_of_memory ? MP_OK : explain_failure(planner, err);
+    return planner->best[planner->timed ? MP_LEAST_TIME : MP_LEAST_TRAFFIC];
+}
+
+mp_status mp_planner_run(mp_planner *planner, const mp_route **out, mp_error *err)
+{
+    if (planner->needs_exchange && !planner->may_exchange)
+        return refuse_without_exchange(planner, err);
+    const mp_route *best = find_best(planner);
+    if (planner->out_of_memory || (!best && !planner->gave_up))
+        return explain_failure(planner, err);
+    if (best && planner->timed)
+        mp_planner_affords(planner, MP_LEAST_TIME, best->score.time_ns);
+    else if (best)
+        mp_planner_affords(planner, MP_LEAST_TRAFFIC, best->score.traffic);
+    *out = planner->gave_up ? NULL : best;
+    return MP_OK;
 }

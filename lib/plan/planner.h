@@ -4,6 +4,7 @@
 #define MESHPLAN_PLAN_PLANNER_H
 
 #include "core/arithmetic.h"
+#include "plan/attempt.h"
 #include "plan/leg.h"
 
 /* Costing an exchange visits each of these. */
@@ -37,16 +38,6 @@ typedef struct mp_route {
     mp_score score;
 } mp_route;
 
-enum { MP_FROM, MP_TO };
-
-/* Which of a mesh's positions share a node. */
-typedef struct mp_node_map {
-    const mp_ids *node;          /* by position */
-    const int32_t *first, *next; /* by position: the first on its node, and another on it or -1 */
-    int32_t fullest;             /* the most on one node */
-    int32_t local_size[MP_MAX_AXES]; /* how long each axis runs inside a node */
-} mp_node_map;
-
 typedef struct mp_planner {
     mp_arena *arena;
     const mp_problem *problem;
@@ -61,31 +52,37 @@ typedef struct mp_planner {
     int64_t target_tile; /* the largest */
     int64_t peak_limit;
     mp_digits target;
-    mp_digits fan_out;    /* with a topology: the target cut further inside each node, or empty */
-    mp_node_map nodes[2]; /* with a topology: of the source's mesh and the target's */
-    bool one_node;
+    mp_digits fan_out;     /* with a topology: the target cut further inside each node, or empty */
+    const mp_nodes *nodes; /* with a topology */
     const mp_route *start, *best[MP_OBJECTIVE_COUNT];
-    int64_t floor; /* -1 until known */
-    int64_t work;  /* effort so far, in search moves: budgets never depend on a clock */
+
+    int64_t work; /* effort so far, in search moves: budgets never depend on a clock */
+    const mp_plan_terms *terms; /* or NULL */
     const struct mp_checked_group *checked_groups;
     const struct mp_measured_leg *measured_legs;
     bool out_of_memory, too_many_blocks, too_many_pairs;
+    bool gave_up; /* the terms cannot be met */
 } mp_planner;
 
 /* setup.c */
 
 mp_status mp_planner_init(mp_planner *planner, mp_arena *arena, const mp_problem *problem,
-                          mp_error *err);
+                          const mp_plan_terms *terms, mp_error *err);
 /* The part of that which takes constant time: enough for mp_quick_floor. */
 mp_status mp_planner_describe(mp_planner *planner, mp_arena *arena, const mp_problem *problem,
                               mp_error *err);
 /* On failure, notes it for mp_planner_run to report; every later call then fails too. */
 void *mp_planner_alloc(mp_planner *planner, size_t count, size_t item_bytes);
+/* Counts work that is about to be done; false, having given up, if the terms do not allow it. */
+bool mp_planner_spend(mp_planner *planner, int64_t work);
+/* Whether they allow a plan that costs `least` by the objective; if not, gives up. */
+bool mp_planner_affords(mp_planner *planner, mp_objective objective, int64_t least);
 /* Each position's index under the radix; NULL when memory is out. */
 int32_t *mp_planner_indices(mp_planner *planner, const mp_radix *radix, const mp_mesh *mesh);
 
 /* planner.c */
 
+/* `*out` is NULL if it gave up. */
 mp_status mp_planner_run(mp_planner *planner, const mp_route **out, mp_error *err);
 /* Offers the closed forms and the exchange from a route with nothing left to reduce. Returns
  * whether one of them has the least traffic that is possible from there. */
@@ -134,15 +131,13 @@ void mp_search(mp_planner *planner, mp_objective objective);
 
 /* A lower bound on traffic in constant time; `exact` tells whether it is the floor itself. */
 int64_t mp_quick_floor(const mp_planner *planner, bool *exact);
+/* The floor itself, which can take a pass over the ranks. */
+int64_t mp_planner_floor(mp_planner *planner);
 /* False when memory is out. */
 bool mp_route_cost(mp_planner *planner, const mp_route *route, mp_cost *out);
 
-/* nodes.c, network.c, link_bytes.c, hierarchy.c: with a topology */
+/* network.c, link_bytes.c, hierarchy.c: with a topology */
 
-mp_status mp_node_map_build(mp_arena *arena, const mp_topology *topology, const mp_mesh *mesh,
-                            mp_node_map *out, mp_error *err);
-/* How many of the digit's values stay inside a node. */
-int32_t mp_digit_local_size(const mp_planner *planner, const mp_digit *digit);
 /* The estimated time of a step that loads the busiest link of each class so. */
 int64_t mp_link_time(const mp_planner *planner, mp_step_op op, int64_t intra_load,
                      int64_t inter_load);

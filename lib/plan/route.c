@@ -110,8 +110,6 @@ static bool weigh_exchange(mp_planner *planner, mp_route *next, mp_digit *group,
         return false;
     *load = measured.busiest;
     *time_ns = measured.time_ns;
-    if (next->earlier == planner->start && mp_digits_equal(leg->after, planner->target))
-        planner->floor = measured.neediest;
     return true;
 }
 

@@ -20,7 +20,7 @@ enum {
 typedef struct search_node {
     mp_state state;
     mp_wide key; /* the best score that a plan through it could have */
-    int64_t cost, peak;
+    int64_t cost, least_total, peak;
     int32_t parent;
     uint8_t op, reduce, pile, rounds, distance;
     bool pending, nested;
@@ -129,7 +129,7 @@ static search_node follow(const search *s, const search_node *from, const mp_mov
         .pending = move->pending,
         .nested = move->nested,
     };
-    int64_t total = mp_saturating_add(node.cost, move->cost_left);
+    int64_t total = node.least_total = mp_saturating_add(node.cost, move->cost_left);
     /* What is left may still merge into this step. */
     int rounds = node.rounds + move->rounds_left -
                  (move->rounds_left > 0 && move->op != MP_STEP_SLICE &&
@@ -233,14 +233,21 @@ static void finish_greedily(search *s, int32_t index)
     }
 }
 
-static int64_t budget_for(const mp_planner *planner, mp_objective objective)
+static int64_t budget_for(mp_planner *planner, mp_objective objective)
 {
     const mp_route *best = planner->best[objective];
     if (objective == MP_LEAST_TIME)
         return TIME_BUDGET;
-    if (best && best->score.traffic == planner->floor)
+    if (best && best->score.traffic == mp_planner_floor(planner))
         return TIE_BUDGET;
     return planner->even && !planner->needs_exchange ? TRAFFIC_BUDGET : UNEVEN_BUDGET;
+}
+
+/* Whether the planner's terms allow going on from the most promising node. */
+static bool within_terms(search *s, int32_t index)
+{
+    return mp_planner_spend(s->planner, 0) &&
+           mp_planner_affords(s->planner, s->space.objective, s->nodes[index].least_total);
 }
 
 void mp_search(mp_planner *planner, mp_objective objective)
@@ -256,9 +263,11 @@ void mp_search(mp_planner *planner, mp_objective objective)
     if (root.key >= s.bound || add_node(&s, &root) < 0)
         return;
 
-    int64_t work_limit = planner->work + budget_for(planner, objective);
+    int64_t budget = budget_for(planner, objective), work_limit = planner->work + budget;
     int32_t index = 0;
     for (; index >= 0 && planner->work < work_limit; index = dequeue(&s)) {
+        if (!within_terms(&s, index))
+            return;
         s.current = index;
         if (!offer_endings(&s, index))
             mp_space_expand(&s.space, s.nodes[index].state, consider, &s);

@@ -1,11 +1,30 @@
 /* Reads a problem into the planner's terms. */
 #include "plan/planner.h"
 
+enum { RANKS_SURVEYED_PER_WORK = 8 };
+
 void *mp_planner_alloc(mp_planner *planner, size_t count, size_t item_bytes)
 {
     void *items = planner->out_of_memory ? NULL : mp_arena_alloc(planner->arena, count, item_bytes);
     planner->out_of_memory = !items;
     return items;
+}
+
+bool mp_planner_spend(mp_planner *planner, int64_t work)
+{
+    planner->gave_up |= planner->terms && planner->work + work > planner->terms->work_left;
+    planner->work += planner->gave_up ? 0 : work;
+    return !planner->gave_up;
+}
+
+bool mp_planner_affords(mp_planner *planner, mp_objective objective, int64_t least)
+{
+    if (!planner->terms)
+        return true;
+    if (planner->timed && objective == MP_LEAST_TRAFFIC)
+        least = mp_least_time(planner, least, least > 0);
+    planner->gave_up |= least > planner->terms->most;
+    return !planner->gave_up;
 }
 
 int32_t *mp_planner_indices(mp_planner *planner, const mp_radix *radix, const mp_mesh *mesh)
@@ -81,19 +100,15 @@ static void freeze_blocked_dims(mp_planner *planner, uint32_t source_uneven, uin
 
 static mp_status survey_nodes(mp_planner *planner, mp_error *err)
 {
-    const mp_topology *topology = &planner->problem->options.topology;
     const mp_mesh *target = &planner->problem->dst.mesh;
-    mp_node_map *from = &planner->nodes[MP_FROM], *to = &planner->nodes[MP_TO];
-    MP_TRY(mp_node_map_build(planner->arena, topology, planner->mesh, from, err));
-    *to = *from;
-    if (!planner->one_mesh)
-        MP_TRY(mp_node_map_build(planner->arena, topology, target, to, err));
-    planner->one_node = from->fullest == planner->mesh->rank_count &&
-                        to->fullest == target->rank_count &&
-                        *mp_ids_values(from->node) == *mp_ids_values(to->node);
-    int64_t pairs = mp_max(from->fullest, to->fullest) * target->rank_count;
+    planner->nodes = planner->terms ? planner->terms->nodes : NULL;
+    if (!planner->nodes) {
+        planner->work += target->rank_count / RANKS_SURVEYED_PER_WORK;
+        MP_TRY(mp_nodes_survey(planner->arena, planner->problem, &planner->nodes, err));
+    }
+    int64_t pairs = (int64_t)planner->nodes->fullest * target->rank_count;
     planner->too_many_pairs =
-        planner->may_exchange && !planner->one_node && pairs > MP_MAX_NODE_PAIRS;
+        planner->may_exchange && planner->nodes->count > 1 && pairs > MP_MAX_NODE_PAIRS;
     planner->may_exchange &= !planner->too_many_pairs;
     return MP_OK;
 }
@@ -109,7 +124,7 @@ mp_status mp_planner_describe(mp_planner *planner, mp_arena *arena, const mp_pro
         .classic = problem->options.steps == MP_PROFILE_CLASSIC,
         .timed = mp_topology_given(&problem->options.topology),
         .may_exchange = problem->options.steps == MP_PROFILE_ANY,
-        .floor = -1,
+
     };
     mp_route *start;
     MP_ALLOC(arena, start, 1, err);
@@ -133,9 +148,10 @@ mp_status mp_planner_describe(mp_planner *planner, mp_arena *arena, const mp_pro
 }
 
 mp_status mp_planner_init(mp_planner *planner, mp_arena *arena, const mp_problem *problem,
-                          mp_error *err)
+                          const mp_plan_terms *terms, mp_error *err)
 {
     MP_TRY(mp_planner_describe(planner, arena, problem, err));
+    planner->terms = terms;
     return planner->timed ? survey_nodes(planner, err) : MP_OK;
 }
 
