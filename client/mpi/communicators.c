@@ -24,29 +24,38 @@ static mp_status create(MPI_Comm whole, mp_communicator *fresh, mp_error *err)
     return status;
 }
 
-mp_status mp_communicators_find(mp_communicators *known, const mp_groups *group, MPI_Comm *out,
-                                mp_error *err)
+static mp_communicator *entry_of(const mp_communicators *known, const mp_groups *group)
+{
+    mp_communicator *entry = known->newest;
+    while (entry && (entry->size != group->size ||
+                     memcmp(entry->ranks, group->ranks, (size_t)group->size * sizeof(int)) != 0))
+        entry = entry->older;
+    return entry;
+}
+
+mp_status mp_communicators_reserve(mp_communicators *known, const mp_groups *group, mp_error *err)
 {
     size_t bytes = (size_t)group->size * sizeof *group->ranks;
-    for (const mp_communicator *entry = known->newest; entry; entry = entry->older) {
-        if (entry->size == group->size && memcmp(entry->ranks, group->ranks, bytes) == 0) {
-            *out = entry->comm;
-            return MP_OK;
-        }
-    }
+    if (entry_of(known, group))
+        return MP_OK;
     mp_communicator *fresh = malloc(sizeof *fresh + bytes);
     if (!fresh)
         return mp_fail(err, MP_ENOMEM, "out of memory");
     *fresh = (mp_communicator){known->newest, MPI_COMM_NULL, group->size};
     memcpy(fresh->ranks, group->ranks, bytes);
-    mp_status status = create(known->whole, fresh, err);
-    if (status != MP_OK) {
-        free(fresh);
-        return status;
-    }
     known->newest = fresh;
-    known->count++;
-    *out = fresh->comm;
+    return MP_OK;
+}
+
+mp_status mp_communicators_find(mp_communicators *known, const mp_groups *group, MPI_Comm *out,
+                                mp_error *err)
+{
+    mp_communicator *entry = entry_of(known, group);
+    if (entry->comm == MPI_COMM_NULL) {
+        MP_TRY(create(known->whole, entry, err));
+        known->count++;
+    }
+    *out = entry->comm;
     return MP_OK;
 }
 
@@ -55,7 +64,8 @@ void mp_communicators_fini(mp_communicators *known)
     while (known->newest) {
         mp_communicator *entry = known->newest;
         known->newest = entry->older;
-        MPI_Comm_free(&entry->comm);
+        if (entry->comm != MPI_COMM_NULL)
+            MPI_Comm_free(&entry->comm);
         free(entry);
     }
     MPI_Comm_free(&known->whole);

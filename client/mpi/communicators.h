@@ -15,7 +15,10 @@ typedef struct mp_communicators {
     size_t count;
 } mp_communicators;
 
-/* The communicator of the rank's own group, whose members alone take part in making it. */
+/* Allocates what it takes to keep the group's communicator, and sends nothing. */
+mp_status mp_communicators_reserve(mp_communicators *known, const mp_groups *group, mp_error *err);
+/* The communicator of a reserved group of the rank's, whose members alone take part in making it.
+ */
 mp_status mp_communicators_find(mp_communicators *known, const mp_groups *group, MPI_Comm *out,
                                 mp_error *err);
 void mp_communicators_fini(mp_communicators *known);

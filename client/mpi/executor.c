@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_CALL_BYTES = 1 << 30, TABLES = 5 };
+enum { MOST_CALL_BYTES = 1 << 30 };
 
 struct mp_mpi {
     mp_communicators communicators;
@@ -29,15 +29,18 @@ mp_status mp_mpi_new(MPI_Comm comm, const mp_mpi_options *options, mp_mpi **out,
                        MOST_CALL_BYTES);
     MP_TRY(MP_MPI_CALL(err, MPI_Comm_rank, comm, &rank));
     MP_TRY(MP_MPI_CALL(err, MPI_Comm_size, comm, &size));
-    /* On a copy, no message of the caller's can match one of ours. */
-    MP_TRY(MP_MPI_CALL(err, MPI_Comm_dup, comm, &comm));
-    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
-    *out = malloc(sizeof **out + TABLES * (size_t)size * sizeof(int));
-    if (!*out) {
-        MPI_Comm_free(&comm);
+    mp_mpi *executor = malloc(sizeof *executor + MP_MPI_TABLES * (size_t)size * sizeof(int));
+    if (!executor)
         return mp_fail(err, MP_ENOMEM, "out of memory");
+    /* On a copy, no message of the caller's can match one of ours. */
+    mp_status status = MP_MPI_CALL(err, MPI_Comm_dup, comm, &comm);
+    if (status != MP_OK) {
+        free(executor);
+        return status;
     }
-    **out = (mp_mpi){{.whole = comm}, rank, size, .call_bytes = call_bytes};
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    *executor = (mp_mpi){{.whole = comm}, rank, size, .call_bytes = call_bytes};
+    *out = executor;
     return MP_OK;
 }
 
@@ -81,10 +84,8 @@ static mp_status check_view(const mp_mpi *executor, const mp_view *view, const m
         if (view->src_shape[dim] == MP_UNKNOWN || view->dst_shape[dim] == MP_UNKNOWN)
             return mp_fail(err, MP_EINVAL, "shape[%zu]: unknown; ask for the plan with its extent",
                            dim);
-    for (const mp_step *step = view->steps; step && step < view->steps + view->step_count; step++) {
-        mp_mpi_reduction reduction;
-        if (step->reduce)
-            MP_TRY(mp_mpi_reduction_find(dtype, step->reduce, &reduction, err));
+    for (size_t i = 0; i < view->step_count; i++) {
+        const mp_step *step = &view->steps[i];
         MP_TRY(check_ranks(executor, step->groups.ranks,
                            (size_t)step->groups.count * (size_t)step->groups.size, err));
         MP_TRY(check_ranks(executor, step->pairs, 2 * step->pair_count, err));
@@ -92,57 +93,80 @@ static mp_status check_view(const mp_mpi *executor, const mp_view *view, const m
     return MP_OK;
 }
 
-static bool replaces_buffer(const mp_view *view, const mp_step *step)
+/* A scalar has no shape to show that the rank's mesh lacks it. */
+static mp_status check_buffer(const mp_view *view, const char *field, const void *buffer,
+                              const int64_t *shape, mp_error *err)
 {
-    return step->groups.count || mp_mpi_partner(step, view->rank, 0) >= 0;
+    if (!buffer && view->ndim && mp_mpi_volume(view, shape))
+        return mp_fail(err, MP_EINVAL, "%s: NULL, but the rank's tile is not empty", field);
+    return MP_OK;
 }
 
-static mp_status run_step(mp_mpi *executor, const mp_dtype *dtype, mp_mpi_step *run, mp_error *err)
+static size_t bytes_of(const mp_view *view, const int64_t *shape)
 {
-    const mp_step *step = run->step;
-    if (!step->groups.count && !step->pair_count)
+    return (size_t)(mp_mpi_volume(view, shape) * view->item_bytes);
+}
+
+/* One call of mp_mpi_run. */
+typedef struct job {
+    mp_communicators *known;
+    mp_mpi_room *between;
+    const mp_dtype *dtype;
+    char *dst;
+    size_t dst_bytes;
+    mp_mpi_step run;
+} job;
+
+/* `room` is where the step writes: NULL for `dst`, or if it gives the rank no new buffer. */
+typedef mp_status step_visitor(job *j, mp_mpi_room *room, mp_error *err);
+
+static mp_status visit_steps(job *j, step_visitor *visit, mp_error *err)
+{
+    const mp_view *view = j->run.view;
+    size_t writes_left = 0;
+    for (size_t i = 0; i < view->step_count; i++)
+        writes_left += mp_mpi_step_writes(view, &view->steps[i]);
+    for (size_t i = 0; i < view->step_count; i++) {
+        const mp_step *step = j->run.step = &view->steps[i];
+        j->run.reduction = (mp_mpi_reduction){0};
+        if (step->reduce)
+            MP_TRY(mp_mpi_reduction_find(j->dtype, step->reduce, &j->run.reduction, err));
+        /* The last step that writes goes straight to `dst`. */
+        bool needs_room = mp_mpi_step_writes(view, step) && (--writes_left || !j->dst_bytes);
+        mp_status status = visit(j, needs_room ? &j->between[writes_left % 2] : NULL, err);
+        if (status != MP_OK)
+            return mp_error_prefix(err, status, "steps[%zu] (%s): ", i, mp_step_op_name(step->op));
+    }
+    return MP_OK;
+}
+
+static mp_status reserve_step(job *j, mp_mpi_room *room, mp_error *err)
+{
+    const mp_step *step = j->run.step;
+    if (room)
+        MP_TRY(mp_mpi_room_reserve(room, bytes_of(j->run.view, step->out_shape), err));
+    if (mp_mpi_step_is_collective(step))
+        MP_TRY(mp_communicators_reserve(j->known, &step->groups, err));
+    return mp_mpi_step_reserve(&j->run, err);
+}
+
+static mp_status run_step(job *j, mp_mpi_room *room, mp_error *err)
+{
+    mp_mpi_step *run = &j->run;
+    if (!run->step->groups.count && !run->step->pair_count)
         return MP_OK;
-    run->comm = executor->communicators.whole;
-    run->reduction = (mp_mpi_reduction){0};
-    if (step->groups.count && step->op != MP_STEP_SLICE)
-        MP_TRY(mp_communicators_find(&executor->communicators, &step->groups, &run->comm, err));
-    if (step->reduce)
-        MP_TRY(mp_mpi_reduction_find(dtype, step->reduce, &run->reduction, err));
+    run->out = room ? room->data : j->dst;
+    run->comm = j->known->whole;
+    if (mp_mpi_step_is_collective(run->step))
+        MP_TRY(mp_communicators_find(j->known, &run->step->groups, &run->comm, err));
     if (run->reduction.own)
         MP_TRY(MP_MPI_CALL(err, MPI_Op_create, run->reduction.own, true, &run->reduction.op));
     mp_status status = mp_mpi_step_run(run, err);
     if (run->reduction.own)
         MPI_Op_free(&run->reduction.op);
+    if (mp_mpi_step_writes(run->view, run->step))
+        run->in = run->out;
     return status;
-}
-
-/* The last step that gives the rank a new buffer writes straight to `dst`. */
-static mp_status run_steps(mp_mpi *executor, const mp_dtype *dtype, mp_mpi_step *run, void *dst,
-                           mp_error *err)
-{
-    const mp_view *view = run->view;
-    size_t dst_bytes = dst ? (size_t)(mp_mpi_volume(view, view->dst_shape) * dtype->bytes) : 0;
-    size_t writes_left = 0;
-    for (size_t i = 0; i < view->step_count; i++)
-        writes_left += replaces_buffer(view, &view->steps[i]);
-    for (size_t i = 0; i < view->step_count; i++) {
-        const mp_step *step = run->step = &view->steps[i];
-        bool writes = replaces_buffer(view, step);
-        run->out = writes ? dst : NULL;
-        if (writes && (--writes_left || !dst_bytes)) {
-            mp_mpi_room *room = &executor->between[writes_left % 2];
-            MP_TRY(mp_mpi_room_reserve(
-                room, (size_t)(mp_mpi_volume(view, step->out_shape) * dtype->bytes), err));
-            run->out = room->data;
-        }
-        mp_status status = run_step(executor, dtype, run, err);
-        if (status != MP_OK)
-            return mp_error_prefix(err, status, "steps[%zu] (%s): ", i, mp_step_op_name(step->op));
-        run->in = writes ? run->out : run->in;
-    }
-    if (dst_bytes && run->in != dst)
-        memcpy(dst, run->in, dst_bytes);
-    return MP_OK;
 }
 
 mp_status mp_mpi_run(mp_mpi *executor, const mp_view *view, const char *dtype, const void *src,
@@ -151,24 +175,30 @@ mp_status mp_mpi_run(mp_mpi *executor, const mp_view *view, const char *dtype, c
     const mp_dtype *type;
     MP_TRY(mp_dtype_parse("dtype", dtype, &type, err));
     MP_TRY(check_view(executor, view, type, err));
-    if (view->ndim && ((!src && mp_mpi_volume(view, view->src_shape)) ||
-                       (!dst && mp_mpi_volume(view, view->dst_shape))))
-        return mp_fail(err, MP_EINVAL, "%s: NULL, but the rank's tile is not empty",
-                       !src && mp_mpi_volume(view, view->src_shape) ? "src" : "dst");
+    MP_TRY(check_buffer(view, "src", src, view->src_shape, err));
+    MP_TRY(check_buffer(view, "dst", dst, view->dst_shape, err));
 
     /* No rank packs more in a step than it keeps and sends, and every view has these figures. */
     int64_t per_call = (executor->call_bytes + type->bytes - 1) / type->bytes;
-    mp_mpi_step run = {
-        .view = view,
-        .passes = 1 + (view->cost.peak + view->cost.traffic) / per_call,
-        .in = src,
-        .staging = executor->staging,
-        .tables = executor->tables,
+    job j = {
+        .known = &executor->communicators,
+        .between = executor->between,
+        .dtype = type,
+        .dst = dst,
+        .dst_bytes = dst ? bytes_of(view, view->dst_shape) : 0,
+        .run.view = view,
+        .run.passes = 1 + (view->cost.peak + view->cost.traffic) / per_call,
+        .run.in = src,
+        .run.staging = executor->staging,
+        .run.tables = executor->tables,
     };
-    MP_TRY(MP_MPI_CALL(err, MPI_Type_contiguous, type->bytes, MPI_BYTE, &run.item));
-    mp_status status = MP_MPI_CALL(err, MPI_Type_commit, &run.item);
+    MP_TRY(visit_steps(&j, reserve_step, err));
+    MP_TRY(MP_MPI_CALL(err, MPI_Type_contiguous, type->bytes, MPI_BYTE, &j.run.item));
+    mp_status status = MP_MPI_CALL(err, MPI_Type_commit, &j.run.item);
     if (status == MP_OK)
-        status = run_steps(executor, type, &run, dst, err);
-    MPI_Type_free(&run.item);
+        status = visit_steps(&j, run_step, err);
+    MPI_Type_free(&j.run.item);
+    if (status == MP_OK && j.dst_bytes && j.run.in != dst)
+        memcpy(dst, j.run.in, j.dst_bytes);
     return status;
 }

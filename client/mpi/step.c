@@ -27,12 +27,25 @@ mp_status mp_mpi_room_reserve(mp_mpi_room *room, size_t bytes, mp_error *err)
     return room->data ? MP_OK : mp_fail(err, MP_ENOMEM, "out of memory for %zu bytes", bytes);
 }
 
-int32_t mp_mpi_partner(const mp_step *step, int32_t rank, int end)
+typedef enum pair_end { SENDER, RECEIVER } pair_end;
+
+/* The rank at that end of the permute's pair whose other end is `rank`, or -1. */
+static int32_t partner(const mp_step *step, int32_t rank, pair_end end)
 {
     for (size_t i = 0; i < step->pair_count; i++)
         if (step->pairs[2 * i + !end] == rank)
             return step->pairs[2 * i + end];
     return -1;
+}
+
+bool mp_mpi_step_is_collective(const mp_step *step)
+{
+    return step->groups.count && step->op != MP_STEP_SLICE;
+}
+
+bool mp_mpi_step_writes(const mp_view *view, const mp_step *step)
+{
+    return step->groups.count || partner(step, view->rank, SENDER) >= 0;
 }
 
 int64_t mp_mpi_volume(const mp_view *view, const int64_t *shape)
@@ -90,7 +103,7 @@ static int box_at(const side *way, size_t i, mp_flat_box *box)
 }
 
 /* Counts each member's elements, and finds where they lie in a row. */
-static mp_status lay_out(side *way, mp_error *err)
+static void lay_out(side *way)
 {
     const mp_mpi_step *run = way->run;
     int size = run->step->groups.size, latest = 0;
@@ -110,13 +123,37 @@ static mp_status lay_out(side *way, mp_error *err)
     }
     for (int member = 0, start = 0; member < size; start += way->counts[member++])
         way->starts[member] = start;
-    way->flat = way->sends ? (char *)run->in : run->out;
-    if (way->direct && way->total)
+    way->direct &= way->total > 0; /* an empty tile may be NULL, which MPI does not take */
+    char *buffer = way->sends ? (char *)run->in : run->out;
+    way->flat = way->direct ? buffer : run->staging[!way->sends].data;
+}
+
+static side side_of(const mp_mpi_step *run, bool sends, int64_t pass)
+{
+    const mp_groups *group = &run->step->groups;
+    int size = group->size, *counts = run->tables + (sends ? 0 : 2 * size);
+    int *member_of = run->tables + 4 * size;
+    for (int member = 0; member < size; member++)
+        member_of[group->ranks[member]] = member;
+    side way = {run, sends, pass, counts, counts + size, .member_of = member_of};
+    lay_out(&way);
+    return way;
+}
+
+/* No pass moves more than the first. */
+static mp_status reserve_staging(const mp_mpi_step *run, bool sends, mp_error *err)
+{
+    side way = side_of(run, sends, 0);
+    size_t bytes = way.direct ? 0 : (size_t)(way.total * run->view->item_bytes);
+    return mp_mpi_room_reserve(&run->staging[!sends], bytes, err);
+}
+
+mp_status mp_mpi_step_reserve(const mp_mpi_step *run, mp_error *err)
+{
+    if (!mp_mpi_step_is_collective(run->step))
         return MP_OK;
-    mp_mpi_room *room = &run->staging[!way->sends];
-    MP_TRY(mp_mpi_room_reserve(room, (size_t)(way->total * run->view->item_bytes), err));
-    way->flat = room->data;
-    return MP_OK;
+    MP_TRY(reserve_staging(run, true, err));
+    return run->step->reduce ? MP_OK : reserve_staging(run, false, err);
 }
 
 /* Packs what is to be sent, or unpacks what came. */
@@ -162,17 +199,11 @@ static mp_status reduce(const side *send, mp_error *err)
 
 static mp_status run_collective(const mp_mpi_step *run, int64_t pass, mp_error *err)
 {
-    const mp_groups *group = &run->step->groups;
-    int *tables = run->tables, size = group->size, *member_of = tables + 4 * size;
-    side send = {run, true, pass, tables, tables + size, .member_of = member_of};
-    side receive = {run, false, pass, tables + 2 * size, tables + 3 * size, .member_of = member_of};
-    for (int member = 0; member < size; member++)
-        member_of[group->ranks[member]] = member;
-    MP_TRY(lay_out(&send, err));
+    side send = side_of(run, true, pass);
     copy_boxes(&send);
     if (run->step->reduce)
         return reduce(&send, err);
-    MP_TRY(lay_out(&receive, err));
+    side receive = side_of(run, false, pass);
     if (run->step->op == MP_STEP_ALL_GATHER)
         MP_TRY(MP_MPI_CALL(err, MPI_Allgatherv, send.flat, (int)send.total, run->item, receive.flat,
                            receive.counts, receive.starts, run->item, run->comm));
@@ -186,8 +217,8 @@ static mp_status run_collective(const mp_mpi_step *run, int64_t pass, mp_error *
 static mp_status run_permute(const mp_mpi_step *run, int64_t pass, mp_error *err)
 {
     const mp_step *step = run->step;
-    int from = mp_mpi_partner(step, run->view->rank, 0);
-    int to = mp_mpi_partner(step, run->view->rank, 1);
+    int from = partner(step, run->view->rank, SENDER);
+    int to = partner(step, run->view->rank, RECEIVER);
     mp_span sent = share(run, to < 0 ? 0 : mp_mpi_volume(run->view, step->in_shape), pass);
     mp_span got = share(run, from < 0 ? 0 : mp_mpi_volume(run->view, step->out_shape), pass);
     return MP_MPI_CALL(err, MPI_Sendrecv, at(run, run->in, sent.start),

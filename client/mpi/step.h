@@ -5,6 +5,8 @@
 #include "elements.h"
 #include "meshplan/view.h"
 
+enum { MP_MPI_TABLES = 5 };
+
 /* Scratch memory that only grows. */
 typedef struct mp_mpi_room {
     char *data;
@@ -25,14 +27,18 @@ typedef struct mp_mpi_step {
     const char *in;
     char *out;
     mp_mpi_room *staging; /* for sending, and for receiving */
-    int *tables;          /* room for five numbers for each rank of the job */
+    int *tables;          /* room for MP_MPI_TABLES numbers for each rank of the job */
 } mp_mpi_step;
 
-/* The rank that sends to `rank` in a permute (`end` 0) or that it sends to (1), or -1. */
-int32_t mp_mpi_partner(const mp_step *step, int32_t rank, int end);
+/* Whether the rank runs it on a communicator of its group's. */
+bool mp_mpi_step_is_collective(const mp_step *step);
+/* Whether the step gives the view's rank a new buffer. */
+bool mp_mpi_step_writes(const mp_view *view, const mp_step *step);
 
 int64_t mp_mpi_volume(const mp_view *view, const int64_t *shape);
 
+/* Makes the staging rooms large enough, after which running the step allocates nothing. */
+mp_status mp_mpi_step_reserve(const mp_mpi_step *run, mp_error *err);
 mp_status mp_mpi_step_run(const mp_mpi_step *run, mp_error *err);
 
 #endif

@@ -3,7 +3,7 @@ if(NOT MESHPLAN_MPI)
 endif()
 
 add_executable(mpi_test_executor test_executor.c)
-target_link_libraries(mpi_test_executor PRIVATE meshplan_test_support meshplan_mpi m)
+target_link_libraries(mpi_test_executor PRIVATE meshplan_test_support meshplan_mpi meshplan_failing_malloc m)
 set_target_properties(mpi_test_executor PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests/bin)
 add_test(NAME mpi_test_executor

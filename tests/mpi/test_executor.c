@@ -1,10 +1,11 @@
 /* The MPI executor on 8 real processes, which all draw the same samples. A failed check aborts, so
  * that no rank is left waiting. */
+#include "failmalloc/failing_malloc.h"
 #include "meshplan/mpi.h"
-#include "support/judge.h"
 #include "support/reference.h"
 #include "support/suite.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -102,6 +103,55 @@ END_TEST
 START_TEST(steps_larger_than_one_call_run_exactly)
 {
     run_random_samples(200, test_case_count(400) / 2, 300);
+}
+END_TEST
+
+/* The odd ranks lose allocation `number` and call again, while the even ones wait for them.
+ * Returns whether any rank had that many. */
+static bool run_starved(const sample *chosen, long number)
+{
+    mp_view view;
+    mp_arena_reset(arena);
+    bool takes_part = own_view(chosen, "i64", &view);
+    reference tensor = reference_of(arena, chosen);
+    dense held = reference_tile(&tensor, &tensor.src, rank);
+    dense wanted = reference_tile(&tensor, &tensor.dst, rank);
+    int64_t *dst = test_alloc(arena, wanted.count, sizeof *dst);
+    long live = failing_live_blocks();
+
+    mp_mpi *executor;
+    mp_status status = MP_OK;
+    failing_start(rank % 2 ? number : LONG_MAX, false);
+    if (mp_mpi_new(MPI_COMM_WORLD, NULL, &executor, NULL) == MP_ENOMEM)
+        executor = new_executor(0);
+    for (int tries = 0; takes_part && (tries == 0 || (tries == 1 && status == MP_ENOMEM)); tries++)
+        status = mp_mpi_run(executor, &view, "i64", held.count ? held.value : NULL,
+                            wanted.count ? dst : NULL, NULL);
+    bool failed = failing_stop();
+    mp_mpi_free(executor);
+
+    EXPECT(chosen, status == MP_OK && failing_live_blocks() == live, "allocation %ld", number);
+    EXPECT(chosen, !takes_part || !memcmp(dst, wanted.value, wanted.count * sizeof *dst),
+           "allocation %ld", number);
+    MPI_Allreduce(MPI_IN_PLACE, &failed, 1, MPI_C_BOOL, MPI_LOR, MPI_COMM_WORLD);
+    return failed;
+}
+
+START_TEST(a_rank_out_of_memory_may_call_again)
+{
+    long most_allocations = 0;
+    for (long count = test_case_count(400) / 20; count > 0;) {
+        sample drawn = sample_draw(sample_some_features() & ~SAMPLE_UNKNOWN, RANKS);
+        if (strstr(drawn.from.layout, ":avg"))
+            continue;
+        long number = 0;
+        while (run_starved(&drawn, number))
+            number++;
+        most_allocations = number > most_allocations ? number : most_allocations;
+        count--;
+    }
+    /* The executor, a communicator, both staging rooms and one between steps. */
+    ck_assert_int_ge(most_allocations, 5);
 }
 END_TEST
 
@@ -303,6 +353,7 @@ int main(int argc, char **argv)
 {
     const TTest *const tests[] = {random_plans_run_exactly,
                                   steps_larger_than_one_call_run_exactly,
+                                  a_rank_out_of_memory_may_call_again,
                                   groups_get_one_communicator_each,
                                   every_size_of_element_moves,
                                   every_type_reduces,

@@ -32,7 +32,8 @@ void mp_mpi_free(mp_mpi *executor);
  * max and min, which keep NaNs; c64 and c128 by sum, avg and prod; bool by everything but avg.
  *
  * Another reduction, or a view with unknown extents, fails with MP_EINVAL on all ranks before
- * anything is sent. After any other failure the other ranks may be left waiting: abort the job. */
+ * anything is sent. MP_ENOMEM, here and from mp_mpi_new, also comes before anything is sent, so the
+ * rank may call again while the others wait. After any other failure, abort the job. */
 mp_status mp_mpi_run(mp_mpi *executor, const mp_view *view, const char *dtype, const void *src,
                      void *dst, mp_error *err);
 
