@@ -42,7 +42,7 @@ until "$build/bin/meshplan" --server "unix:$MESHPLAN_SOCKET" health >/dev/null 2
     sleep 0.05
 done
 
-echo "[4/4] Launching 8 MPI workers (examples/mpi_worker.c)"
+echo "[4/4] Launching 8 MPI workers (examples/mpi/worker.c)"
 deploy/local-mpirun.sh 8 "$build/bin/mpi_worker" </dev/null || fail "the workers failed"
 
 cat <<END
