@@ -105,8 +105,6 @@ static mp_status answer_input(batch *b, mp_input *in)
 
 mp_status run_batch(invocation *call)
 {
-    static char output_buffer[1 << 16];
-    setvbuf(stdout, output_buffer, _IOFBF, sizeof output_buffer);
     MP_TRY(connect_client(call));
     batch b = {.call = call, .depth = server_of(call) ? PIPELINE_DEPTH : 1};
     MP_ALLOC(call->arena, b.lines, b.depth, call->err);

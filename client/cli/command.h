@@ -12,8 +12,9 @@ typedef enum flag_kind {
     FLAG_TEXTS, /* may be repeated */
     FLAG_ON,
     FLAG_OFF,
-    FLAG_CONSTANT,    /* sets the key to the flag's own name */
-    FLAG_INTEGER,     /* with an optional unit, such as MiB */
+    FLAG_CONSTANT, /* sets the key to the flag's own name */
+    FLAG_INTEGER,
+    FLAG_SIZE,        /* bytes, with an optional unit such as MiB */
     FLAG_THOUSANDTHS, /* 3.4 is 3400 */
     FLAG_SHAPE,
     FLAG_RANKS,

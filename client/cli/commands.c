@@ -141,11 +141,13 @@ static const flag infer_flags[] = {
 static const flag propagate_flags[] = {BLOCKS_FLAG, JSON_FLAG, {0}};
 
 static const flag transfer_flags[] = {
-    {"max-round-bytes", "SIZE", FLAG_INTEGER, "max_round_bytes",
+    {"max-round-bytes", "SIZE", FLAG_SIZE, "max_round_bytes",
      "The most that a rank sends, or receives, in a round; 256MiB by default."},
     {"max-round-ops", "N", FLAG_INTEGER, "max_round_ops", "The same in messages; 4096 by default."},
     RANK_FLAG,
     JSON_FLAG,
+    {"compact", NULL, FLAG_ON, "compact",
+     "With --json, list a box once for all tensors that move alike."},
     {0},
 };
 
@@ -296,14 +298,14 @@ const command commands[] = {
     },
     {
         .name = "warm",
-        .usage = "[FILE]",
+        .usage = "[FILE]...",
         .summary = "Have the daemon plan a job's requests ahead of its start.",
         .details =
-            "Reads redistributions and transfers from FILE or standard input: batch lines, or "
+            "Reads redistributions and transfers from each FILE or standard input: batch lines, or "
             "manifests end to end. Without --server it asks the daemon on the default socket.",
         .example = "meshplan warm job.jsonl",
         .flags = {json_flags},
-        .most_operands = 1,
+        .most_operands = ANY_NUMBER,
         .needs_daemon = true,
         .run = run_warm,
     },

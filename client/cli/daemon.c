@@ -30,20 +30,42 @@ mp_status run_health(invocation *call)
     return ask_and_print(call, MP_METHOD_STATS, describe_health);
 }
 
-static void describe_warmed(const mp_query *query)
-{
-    const mp_warmed *warmed = query->answer;
-    printf("%" PRId64 " planned, %" PRId64 " fetched from the cluster, %" PRId64
-           " cached already\n",
-           warmed->planned, warmed->fetched, warmed->cached);
-}
-
-mp_status run_warm(invocation *call)
+static mp_status warm_file(invocation *call, const char *path, mp_warmed *total)
 {
     mp_json requests;
-    MP_TRY(mp_json_load_all(call->arena, call->operand_count ? call->operands[0] : "-", &requests,
-                            call->err));
+    MP_TRY(mp_json_load_all(call->arena, path, &requests, call->err));
     requests.key = "warm";
+    call->request = (mp_json){.kind = MP_JSON_OBJECT};
     MP_TRY(mp_json_set(call->arena, &call->request, requests, call->err));
-    return ask_and_print(call, MP_METHOD_WARM, describe_warmed);
+    mp_query query;
+    mp_status status = ask(call, MP_METHOD_WARM, &query);
+    if (status != MP_OK)
+        return call->operand_count ? mp_error_prefix(call->err, status, "%s: ", path) : status;
+    const mp_warmed *warmed = query.answer;
+    total->planned += warmed->planned;
+    total->fetched += warmed->fetched;
+    total->cached += warmed->cached;
+    mp_answer_release(warmed);
+    return MP_OK;
+}
+
+/* Each file is a request of its own, so that together they may pass the limit on one. */
+mp_status run_warm(invocation *call)
+{
+    mp_warmed total = {0};
+    mp_arena_mark empty = mp_arena_here(call->arena);
+    if (!call->operand_count)
+        MP_TRY(warm_file(call, "-", &total));
+    for (int i = 0; i < call->operand_count; i++) {
+        mp_arena_rewind(call->arena, empty);
+        MP_TRY(warm_file(call, call->operands[i], &total));
+    }
+    if (setting(call, "json"))
+        mp_json_put_answer(call->json, NULL,
+                           &(mp_query){.method = MP_METHOD_WARM, .answer = &total});
+    else
+        printf("%" PRId64 " planned, %" PRId64 " fetched from the cluster, %" PRId64
+               " cached already\n",
+               total.planned, total.fetched, total.cached);
+    return MP_OK;
 }

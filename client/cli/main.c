@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { EXIT_REFUSED = 1, EXIT_USAGE = 2 };
 
@@ -31,6 +32,9 @@ static int run(invocation *call, int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    static char output_buffer[1 << 16];
+    if (!isatty(STDOUT_FILENO))
+        setvbuf(stdout, output_buffer, _IOFBF, sizeof output_buffer);
     mp_error err = {0};
     invocation call = {
         .request.kind = MP_JSON_OBJECT,

@@ -40,16 +40,10 @@ static mp_status show_layout(invocation *call)
     mp_query query;
     if (mp_json_read_query(call->arena, &call->request, MP_METHOD_TILE, &query) != MP_OK)
         return (*call->err = query.error).status;
-    const mp_tile_request *request = query.request;
-    mp_mesh mesh;
-    mp_shape shape, *known = shaped ? &shape : NULL;
-    mp_layout layout;
-    MP_TRY(mp_mesh_parse(request->mesh, "mesh", "ranks", &mesh, call->err));
-    if (known)
-        MP_TRY(mp_shape_build("shape", request->shape, request->ndim, 1, known, call->err));
-    MP_TRY(mp_layout_parse("layout", request->layout, &mesh, known, &layout, call->err));
-    return (setting(call, "svg") ? mp_draw_tiles_svg : mp_draw_tiles_text)(
-        call->arena, &mesh, &layout, known, stdout, call->err);
+    mp_tile_request request = *(const mp_tile_request *)query.request;
+    if (!shaped)
+        request.shape = NULL;
+    return mp_draw_layout(call->arena, &request, setting(call, "svg") != NULL, stdout, call->err);
 }
 
 static mp_status show_plan(invocation *call, const mp_query *query)

@@ -1,9 +1,11 @@
 /* What people type after a flag, as JSON. */
 #include "command.h"
+#include "glue/quantity.h"
 #include "json/input.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -13,29 +15,30 @@ static mp_json truth(bool value)
     return (mp_json){.kind = MP_JSON_BOOL, .integer = value};
 }
 
-static mp_status parse_scaled(const char *text, double scale, mp_json *out, mp_error *err)
+static mp_status round_number(const char *text, double value, mp_json *out, mp_error *err)
 {
-    static const struct {
-        const char *name;
-        double scale;
-    } units[] = {{"", 1},     {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30},
-                 {"kB", 1e3}, {"MB", 1e6},     {"GB", 1e9}};
-    char *end;
-    double value = strtod(text, &end) * scale;
-    for (size_t i = 0; end != text && i < (scale == 1 ? sizeof units / sizeof *units : 1); i++) {
-        double scaled = value * units[i].scale;
-        if (strcasecmp(end + strspn(end, " "), units[i].name) != 0)
-            continue;
-        if (!(scaled >= 0 && scaled < 0x1p53))
-            return mp_fail(err, MP_EINVAL, "%s is out of range", text);
-        *out = mp_json_of_integer(NULL, (int64_t)(scaled + 0.5));
-        if (scale != 1 && out->integer == 0) /* 0 would stand for the default */
-            return mp_fail(err, MP_EINVAL, "%s is below the least, %g", text, 1 / scale);
-        if (scale == 1 && i == 0 && (double)out->integer != scaled)
-            return mp_fail(err, MP_EINVAL, "%s is not a whole number", text);
-        return MP_OK;
-    }
-    return mp_fail(err, MP_EINVAL, "expected a number, got \"%s\"", text);
+    if (isnan(value))
+        return mp_fail(err, MP_EINVAL, "expected a number, got \"%s\"", text);
+    if (value < 0 || value >= 0x1p53)
+        return mp_fail(err, MP_EINVAL, "%s is out of range", text);
+    *out = mp_json_of_integer(NULL, (int64_t)(value + 0.5));
+    return MP_OK;
+}
+
+static mp_status parse_integer(const char *text, mp_json *out, mp_error *err)
+{
+    double value = mp_quantity_read(text, mp_no_units);
+    MP_TRY(round_number(text, value, out, err));
+    if ((double)out->integer != value)
+        return mp_fail(err, MP_EINVAL, "%s is not a whole number", text);
+    return MP_OK;
+}
+
+/* In a request, 0 would stand for the default. */
+static mp_status parse_thousandths(const char *text, mp_json *out, mp_error *err)
+{
+    MP_TRY(round_number(text, 1000 * mp_quantity_read(text, mp_no_units), out, err));
+    return out->integer ? MP_OK : mp_fail(err, MP_EINVAL, "%s is below the least, 0.001", text);
 }
 
 /* Reads one number, or with `ranges` one such as 8-15, and the separator after it. */
@@ -115,15 +118,18 @@ static mp_status parse_by_kind(invocation *call, const flag *given, const char *
         *out = truth(given->kind == FLAG_ON);
         return MP_OK;
     case FLAG_INTEGER:
+        return parse_integer(text, out, call->err);
+    case FLAG_SIZE:
+        return round_number(text, mp_quantity_read(text, mp_size_units), out, call->err);
     case FLAG_THOUSANDTHS:
-        return parse_scaled(text, given->kind == FLAG_INTEGER ? 1 : 1000, out, call->err);
+        return parse_thousandths(text, out, call->err);
     case FLAG_SHAPE:
     case FLAG_RANKS:
         return parse_integers(call, text, given->kind == FLAG_RANKS, out);
     case FLAG_OPERANDS:
         return parse_operand(call, text, out);
     case FLAG_JSON_FILE:
-        return mp_json_load(call->arena, text, out, call->err);
+        return mp_json_load_object(call->arena, text, out, call->err);
     default:
         *out = mp_json_of_text(NULL, given->kind == FLAG_CONSTANT ? given->name : text);
         return MP_OK;

@@ -108,7 +108,8 @@ static mp_status vet_transfer(const mp_transfer_request *request, const mp_trans
                            request->tensors[view->tensors[i]].shape.count <= view->ndim,
                        "tensors", err));
     for (size_t i = 0; i < view->copy_count; i++) {
-        MP_TRY(require(is_index(view->counts[i], view->tensor_count + 1), "counts", err));
+        MP_TRY(require(view->counts[i] && is_index(view->counts[i], view->tensor_count + 1),
+                       "counts", err));
         size_t firsts = view->tensor_count + 1 - (size_t)view->counts[i];
         MP_TRY(require(is_index(view->src_firsts[i], firsts), "src_firsts", err));
         MP_TRY(require(is_index(view->dst_firsts[i], firsts), "dst_firsts", err));

@@ -3,7 +3,7 @@
 #ifndef MESHPLAN_DRAW_H
 #define MESHPLAN_DRAW_H
 
-#include "meshplan/view.h"
+#include "meshplan/method.h"
 
 #include <stdio.h>
 
@@ -12,6 +12,9 @@ mp_status mp_draw_tiles_text(mp_arena *arena, const mp_mesh *mesh, const mp_layo
                              const mp_shape *shape, FILE *out, mp_error *err);
 mp_status mp_draw_tiles_svg(mp_arena *arena, const mp_mesh *mesh, const mp_layout *layout,
                             const mp_shape *shape, FILE *out, mp_error *err);
+/* Either of those, for a layout that is still text. */
+mp_status mp_draw_layout(mp_arena *arena, const mp_tile_request *request, bool svg, FILE *out,
+                         mp_error *err);
 
 /* Plans the move, and shows what each rank holds after each step. Every extent must be known. */
 mp_status mp_draw_plan_svg(mp_arena *arena, const mp_problem *problem, FILE *out, mp_error *err);

@@ -138,33 +138,41 @@ bool mp_input_take_line(mp_input *in, char **line, size_t *bytes)
     return false;
 }
 
-static mp_status load(mp_arena *arena, const char *path, __typeof__(mp_json_parse) *parse,
-                      mp_json *out, mp_error *err)
+static mp_status parse_rest(mp_arena *arena, mp_input *in, bool many, mp_json *out, mp_error *err)
+{
+    MP_TRY(mp_input_fill_all(in, err));
+    mp_status status =
+        (many ? mp_json_parse_all : mp_json_parse)(arena, in->buffer, in->end, out, err);
+    if (status == MP_OK && !many && out->kind != MP_JSON_OBJECT)
+        status = mp_fail(err, MP_EINVAL, "expected a JSON object");
+    return status == MP_OK ? MP_OK : mp_error_prefix(err, status, "%s: ", in->name);
+}
+
+static mp_status load(mp_arena *arena, const char *path, bool many, mp_json *out, mp_error *err)
 {
     mp_input in;
     mp_status status = mp_input_init(&in, path, err);
     if (status == MP_OK)
-        status = mp_input_fill_all(&in, err);
-    if (status == MP_OK && (status = parse(arena, in.buffer, in.end, out, err)) != MP_OK)
-        mp_error_prefix(err, status, "%s: ", in.name);
+        status = parse_rest(arena, &in, many, out, err);
     mp_input_fini(&in);
     return status;
 }
 
-mp_status mp_json_load(mp_arena *arena, const char *path, mp_json *out, mp_error *err)
+mp_status mp_json_load_object(mp_arena *arena, const char *path, mp_json *out, mp_error *err)
 {
-    return load(arena, path, mp_json_parse, out, err);
+    return load(arena, path, false, out, err);
 }
 
 mp_status mp_json_load_all(mp_arena *arena, const char *path, mp_json *out, mp_error *err)
 {
-    return load(arena, path, mp_json_parse_all, out, err);
+    return load(arena, path, true, out, err);
 }
 
-mp_status mp_json_load_object(mp_arena *arena, const char *path, mp_json *out, mp_error *err)
+mp_status mp_json_load_open(mp_arena *arena, int descriptor, const char *name, mp_json *out,
+                            mp_error *err)
 {
-    MP_TRY(mp_json_load(arena, path, out, err));
-    if (out->kind != MP_JSON_OBJECT)
-        return mp_fail(err, MP_EINVAL, "%s: expected a JSON object", path);
-    return MP_OK;
+    mp_input in = {.name = name, .descriptor = descriptor};
+    mp_status status = parse_rest(arena, &in, false, out, err);
+    free(in.buffer);
+    return status;
 }

@@ -28,9 +28,12 @@ bool mp_input_take_line(mp_input *in, char **line, size_t *bytes);
 /* Reads all that is left into the buffer. */
 mp_status mp_input_fill_all(mp_input *in, mp_error *err);
 
-/* Errors name the file. */
-mp_status mp_json_load(mp_arena *arena, const char *path, mp_json *out, mp_error *err);
-mp_status mp_json_load_all(mp_arena *arena, const char *path, mp_json *out, mp_error *err);
+/* These parse a whole file, and their errors name it. */
 mp_status mp_json_load_object(mp_arena *arena, const char *path, mp_json *out, mp_error *err);
+/* Any number of documents end to end, as a list. */
+mp_status mp_json_load_all(mp_arena *arena, const char *path, mp_json *out, mp_error *err);
+/* An object, from a file that is open and stays so. */
+mp_status mp_json_load_open(mp_arena *arena, int descriptor, const char *name, mp_json *out,
+                            mp_error *err);
 
 #endif

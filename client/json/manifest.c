@@ -143,13 +143,18 @@ static mp_status place(mp_arena *arena, const rule_file *file, const mp_stored_t
     return MP_OK;
 }
 
-static mp_status validate(mp_arena *arena, const mp_json *manifest, mp_error *err)
+mp_status mp_manifest_read(mp_arena *arena, const mp_json *file, mp_manifest *out, mp_error *err)
 {
-    mp_transfer_request request = {0};
-    const mp_transfer_problem *problem;
-    MP_TRY(mp_json_read_fields(&(mp_json_place){manifest, NULL, arena, err},
-                               mp_json_transfer_fields, &request));
-    return mp_transfer_parse(arena, &request, &problem, err);
+    *out = (mp_manifest){0};
+    MP_TRY(mp_json_read_unasked(&(mp_json_place){file, NULL, arena, err}, mp_json_transfer_fields,
+                                &out->request));
+    /* A file may give the links' figures, and leave the nodes to a flag or to the job. */
+    mp_transfer_request *placed;
+    MP_ALLOC(arena, placed, 1, err);
+    *placed = out->request;
+    if (!placed->topology.ranks_per_node && !placed->topology.nodes)
+        placed->topology.ranks_per_node = 1;
+    return mp_transfer_parse(arena, placed, &out->problem, err);
 }
 
 mp_status mp_manifest_build(mp_arena *arena, const mp_json *rules, const mp_stored_tensor *tensors,
@@ -185,7 +190,7 @@ mp_status mp_manifest_build(mp_arena *arena, const mp_json *rules, const mp_stor
     MP_TRY(mp_json_remove(arena, out, "rules", err));
     MP_TRY(mp_json_remove(arena, out, "version", err));
     MP_TRY(mp_json_set(arena, out, list, err));
-    return validate(arena, out, err);
+    return mp_manifest_read(arena, out, &(mp_manifest){0}, err);
 }
 
 void mp_json_put_manifest(mp_json_writer *w, const mp_json *manifest)

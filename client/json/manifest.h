@@ -1,12 +1,22 @@
-/* A transfer's manifest from a model's tensors and a few rules on their names. */
+/* A transfer's request as a file: read, written, and made from a model's tensors and a few rules on
+ * their names. */
 #ifndef MESHPLAN_JSON_MANIFEST_H
 #define MESHPLAN_JSON_MANIFEST_H
 
+#include "meshplan/transfer.h"
 #include "json/safetensors.h"
 #include "json/writer.h"
 
+typedef struct mp_manifest {
+    mp_transfer_request request;
+    const mp_transfer_problem *problem;
+} mp_manifest;
+
+/* Reads and validates one. `out` borrows `file` and lives in `arena`. */
+mp_status mp_manifest_read(mp_arena *arena, const mp_json *file, mp_manifest *out, mp_error *err);
+
 /* `rules` is a manifest with "rules" in place of "tensors". The result has passed
- * mp_transfer_parse; it borrows both inputs and lives in `arena`. */
+ * mp_manifest_read; it borrows both inputs and lives in `arena`. */
 mp_status mp_manifest_build(mp_arena *arena, const mp_json *rules, const mp_stored_tensor *tensors,
                             size_t count, mp_json *out, mp_error *err);
 

@@ -28,7 +28,7 @@ static const mp_json_field link_fields[] = {
     {0},
 };
 
-static const mp_json_field network_fields[] = {
+const mp_json_field mp_json_network_fields[] = {
     {"ranks_per_node", read_ranks_per_node, MP_JSON_AT(mp_topology, ranks_per_node)},
     {"nodes", mp_json_read_ids, MP_JSON_AT(mp_topology, nodes)},
     {"preset", mp_json_read_text, MP_JSON_AT(mp_topology, preset)},
@@ -39,7 +39,7 @@ static const mp_json_field network_fields[] = {
 };
 
 const mp_json_field mp_json_topology_fields[] = {
-    {"topology", .fields = network_fields},
+    {"topology", .fields = mp_json_network_fields},
     {"ranks_per_node", read_ranks_per_node, MP_JSON_AT(mp_topology, ranks_per_node)},
     {0},
 };

@@ -8,6 +8,7 @@
 
 /* Rows that other requests borrow. */
 extern const mp_json_field mp_json_mesh_fields[];     /* mp_mesh_spec: mesh, ranks */
+extern const mp_json_field mp_json_network_fields[];  /* mp_topology: the object "topology" */
 extern const mp_json_field mp_json_topology_fields[]; /* mp_topology: topology, ranks_per_node */
 extern const mp_json_field mp_json_option_fields[];   /* mp_plan_options */
 extern const mp_json_field mp_json_tensor_fields[];   /* mp_plan_request, without its layouts */

@@ -48,14 +48,6 @@ static const mp_json_field ranking_fields[] = {
     {0},
 };
 
-static mp_status read_warmed_one(const mp_json_place *at, const mp_json_field *table, void *out)
-{
-    /* A job's batch lines will do as they are. */
-    const mp_json_field fields[] = {
-        {"", .fields = table}, {.name = "id"}, {.name = "rank"}, {.name = "boxes"}, {0}};
-    return mp_json_read_fields(at, fields, out);
-}
-
 static mp_status read_warmed(const mp_json_place *at, void *out)
 {
     MP_TRY(mp_json_expect(at, MP_JSON_ARRAY));
@@ -71,11 +63,11 @@ static mp_status read_warmed(const mp_json_place *at, void *out)
         mp_method method = mp_json_method_of(inner.value);
         if (method == MP_METHOD_PLAN) {
             plans[warm->plan_count] = (mp_plan_request){0};
-            MP_TRY(read_warmed_one(&inner, mp_json_plan_fields, &plans[warm->plan_count++]));
+            MP_TRY(mp_json_read_unasked(&inner, mp_json_plan_fields, &plans[warm->plan_count++]));
         } else if (method == MP_METHOD_TRANSFER) {
             mp_transfer_request *transfer = &transfers[warm->transfer_count++];
             *transfer = (mp_transfer_request){0};
-            MP_TRY(read_warmed_one(&inner, mp_json_transfer_fields, transfer));
+            MP_TRY(mp_json_read_unasked(&inner, mp_json_transfer_fields, transfer));
         } else {
             return mp_json_fail(&inner, MP_EINVAL, "expected a redistribution or a transfer");
         }
@@ -87,12 +79,12 @@ static const mp_json_field warm_fields[] = {{"warm", read_warmed, .required = tr
 
 typedef struct answered {
     const void *request, *answer;
-    bool boxes;
+    bool formed; /* as the method's `form` asks */
 } answered;
 
 static void put_plan(mp_json_writer *w, const answered *query)
 {
-    mp_json_put_view_members(w, query->answer, query->boxes);
+    mp_json_put_view_members(w, query->answer, query->formed);
 }
 
 static void put_groups(mp_json_writer *w, const answered *query)
@@ -151,7 +143,7 @@ static void put_estimates(mp_json_writer *w, const answered *query)
 
 static void put_inference(mp_json_writer *w, const answered *query)
 {
-    mp_json_put_inference_members(w, query->answer, query->boxes);
+    mp_json_put_inference_members(w, query->answer, query->formed);
 }
 
 static void put_propagation(mp_json_writer *w, const answered *query)
@@ -161,7 +153,7 @@ static void put_propagation(mp_json_writer *w, const answered *query)
 
 static void put_transfer(mp_json_writer *w, const answered *query)
 {
-    mp_json_put_transfer_members(w, query->request, query->answer);
+    mp_json_put_transfer_members(w, query->request, query->answer, query->formed);
 }
 
 static void put_ranking(mp_json_writer *w, const answered *query)
@@ -178,25 +170,29 @@ static void put_warmed(mp_json_writer *w, const answered *query)
     mp_json_put_int(w, "cached", warmed->cached);
 }
 
+#define REQUEST(type, table) .fields = (table), .request_bytes = sizeof(type)
+
 static const struct {
+    void (*put)(mp_json_writer *w, const answered *query);
     const mp_json_field *fields;
     size_t request_bytes;
-    bool ranked; /* one rank may ask */
-    void (*put)(mp_json_writer *w, const answered *query);
+    bool ranked;      /* one rank may ask */
+    const char *form; /* a key that, if true, gives a ranked method's answer another form */
 } methods[MP_METHOD_COUNT] = {
-    [MP_METHOD_PLAN] = {mp_json_plan_fields, sizeof(mp_plan_request), true, put_plan},
-    [MP_METHOD_GROUPS] = {groups_fields, sizeof(mp_groups_request), true, put_groups},
-    [MP_METHOD_TILE] = {tile_fields, sizeof(mp_tile_request), true, put_tile},
-    [MP_METHOD_STATS] = {stats_fields, 0, false, put_stats},
-    [MP_METHOD_ESTIMATE] = {estimate_fields, sizeof(mp_estimate_request), false, put_estimates},
-    [MP_METHOD_INFER] = {mp_json_infer_fields, sizeof(mp_infer_request), true, put_inference},
-    [MP_METHOD_TRANSFER] = {mp_json_transfer_fields, sizeof(mp_transfer_request), true,
-                            put_transfer},
-    [MP_METHOD_ESTIMATE_TRANSFER] = {ranking_fields, sizeof(mp_ranking_request), false,
-                                     put_ranking},
-    [MP_METHOD_PROPAGATE] = {mp_json_propagate_fields, sizeof(mp_propagate_request), false,
-                             put_propagation},
-    [MP_METHOD_WARM] = {warm_fields, sizeof(mp_warm_request), false, put_warmed},
+    [MP_METHOD_PLAN] = {put_plan, REQUEST(mp_plan_request, mp_json_plan_fields), .ranked = true,
+                        .form = "boxes"},
+    [MP_METHOD_GROUPS] = {put_groups, REQUEST(mp_groups_request, groups_fields), .ranked = true},
+    [MP_METHOD_TILE] = {put_tile, REQUEST(mp_tile_request, tile_fields), .ranked = true},
+    [MP_METHOD_STATS] = {put_stats, .fields = stats_fields},
+    [MP_METHOD_ESTIMATE] = {put_estimates, REQUEST(mp_estimate_request, estimate_fields)},
+    [MP_METHOD_INFER] = {put_inference, REQUEST(mp_infer_request, mp_json_infer_fields),
+                         .ranked = true, .form = "boxes"},
+    [MP_METHOD_TRANSFER] = {put_transfer, REQUEST(mp_transfer_request, mp_json_transfer_fields),
+                            .ranked = true, .form = "compact"},
+    [MP_METHOD_ESTIMATE_TRANSFER] = {put_ranking, REQUEST(mp_ranking_request, ranking_fields)},
+    [MP_METHOD_PROPAGATE] = {put_propagation,
+                             REQUEST(mp_propagate_request, mp_json_propagate_fields)},
+    [MP_METHOD_WARM] = {put_warmed, REQUEST(mp_warm_request, warm_fields)},
 };
 
 mp_method mp_json_method_of(const mp_json *request)
@@ -230,14 +226,15 @@ mp_status mp_json_read_query(mp_arena *arena, const mp_json *request, mp_method 
 {
     typedef struct asking {
         int32_t rank;
-        bool boxes;
+        bool formed;
         max_align_t request[];
     } asking;
+    /* A row without a name ends the table early. */
     const mp_json_field fields[] = {
         {"", .fields = methods[method].fields, MP_JSON_AT(asking, request)},
         {.name = "id"},
         {methods[method].ranked ? "rank" : NULL, mp_json_read_rank, MP_JSON_AT(asking, rank)},
-        {"boxes", mp_json_read_bool, MP_JSON_AT(asking, boxes)},
+        {methods[method].form, mp_json_read_bool, MP_JSON_AT(asking, formed)},
         {0},
     };
     query->method = method;
@@ -256,35 +253,16 @@ mp_status mp_json_read_query(mp_arena *arena, const mp_json *request, mp_method 
 
 void mp_json_put_answer(mp_json_writer *w, const mp_json *request, const mp_query *query)
 {
-    const mp_json *id = mp_json_find(request, "id"), *boxes = mp_json_find(request, "boxes");
     mp_json_open_object(w, NULL);
-    mp_json_put_value(w, "id", id);
-    if (query->answer)
+    mp_json_put_value(w, "id", mp_json_find(request, "id"));
+    if (query->answer) {
+        const char *key = methods[query->method].form;
+        const mp_json *form = key ? mp_json_find(request, key) : NULL;
         methods[query->method].put(
-            w, &(answered){query->request, query->answer, boxes && boxes->integer});
-    else
+            w, &(answered){query->request, query->answer, form && form->integer});
+    } else {
         mp_json_put_error(w, &query->error);
+    }
     mp_json_close_object(w);
     mp_json_end_line(w);
-}
-
-mp_status mp_json_ask(mp_client *client, const char *text, size_t bytes,
-                      const mp_progress *progress, FILE *out, mp_error *err)
-{
-    mp_arena *arena = mp_arena_new(MP_JSON_ARENA_BYTES);
-    mp_json_writer *w = mp_json_writer_new(out);
-    mp_json request;
-    mp_query query = {.error = {MP_ENOMEM, "out of memory"}};
-    if (arena && w && mp_json_parse(arena, text, bytes, &request, &query.error) == MP_OK &&
-        mp_json_read_query(arena, &request, mp_json_method_of(&request), &query) == MP_OK) {
-        query.progress = progress;
-        if (mp_client_batch(client, &query, 1) == MP_OK)
-            mp_json_put_answer(w, &request, &query);
-        mp_answer_release(query.answer);
-    }
-    mp_json_writer_free(w);
-    mp_arena_free(arena);
-    if (err)
-        *err = query.error;
-    return query.error.status;
 }

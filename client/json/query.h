@@ -15,8 +15,4 @@ mp_status mp_json_read_query(mp_arena *arena, const mp_json *request, mp_method 
 /* Writes one line: the request's id, and the query's answer or, if it has none, its error. */
 void mp_json_put_answer(mp_json_writer *w, const mp_json *request, const mp_query *query);
 
-/* Answers the request in `text` with one line on `out`, or fails having written nothing. */
-mp_status mp_json_ask(mp_client *client, const char *text, size_t bytes,
-                      const mp_progress *progress, FILE *out, mp_error *err);
-
 #endif

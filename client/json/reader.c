@@ -1,9 +1,10 @@
 #include "json/reader.h"
 
-#include "meshplan/ids.h"
 #include "meshplan/names.h"
 
 #include <inttypes.h>
+#include <locale.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -34,7 +35,7 @@ mp_status mp_json_expect(const mp_json_place *at, mp_json_kind kind)
         [MP_JSON_NULL] = "null",          [MP_JSON_BOOL] = "true or false",
         [MP_JSON_INTEGER] = "an integer", [MP_JSON_NUMBER] = "a number",
         [MP_JSON_STRING] = "a string",    [MP_JSON_ARRAY] = "a list",
-        [MP_JSON_OBJECT] = "an object",
+        [MP_JSON_OBJECT] = "an object",   [MP_JSON_IDS] = "a list of ranks",
     };
     const mp_json *value = at->value;
     if (value->kind == kind)
@@ -144,6 +145,13 @@ mp_status mp_json_read_fields(const mp_json_place *at, const mp_json_field *fiel
     return unknown ? unknown_key(at, rows, count, unknown) : MP_OK;
 }
 
+mp_status mp_json_read_unasked(const mp_json_place *at, const mp_json_field *fields, void *out)
+{
+    const mp_json_field all[] = {{"", .fields = fields}, {.name = "id"},      {.name = "rank"},
+                                 {.name = "boxes"},      {.name = "compact"}, {0}};
+    return mp_json_read_fields(at, all, out);
+}
+
 mp_status mp_json_read_text(const mp_json_place *at, void *out)
 {
     MP_TRY(mp_json_expect(at, MP_JSON_STRING));
@@ -167,13 +175,21 @@ mp_status mp_json_read_negated(const mp_json_place *at, void *out)
     return MP_OK;
 }
 
+/* Whatever locale the program around the Python package has chosen. */
+static double real_of(const mp_json *number)
+{
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    double real = strtod_l(number->text, NULL, plain);
+    freelocale(plain);
+    return real;
+}
+
 mp_status mp_json_read_real(const mp_json_place *at, void *out)
 {
     const mp_json *value = at->value;
     if (value->kind != MP_JSON_INTEGER)
         MP_TRY(mp_json_expect(at, MP_JSON_NUMBER));
-    *(double *)out =
-        value->kind == MP_JSON_INTEGER ? (double)value->integer : strtod(value->text, NULL);
+    *(double *)out = value->kind == MP_JSON_INTEGER ? (double)value->integer : real_of(value);
     return MP_OK;
 }
 
@@ -185,10 +201,10 @@ mp_status mp_json_read_int64(const mp_json_place *at, void *out)
         return MP_OK;
     }
     const double exact_below = 0x1p53;
-    double real = strtod(at->value->text, NULL);
+    double real = real_of(at->value);
     if (real <= -exact_below || real >= exact_below)
         return mp_json_fail(at, MP_EINVAL, "%.40s is too large", at->value->text);
-    if (real != (double)(int64_t)real)
+    if (isnan(real) || real != (double)(int64_t)real)
         return mp_json_fail(at, MP_EINVAL, "%.40s is not a whole number", at->value->text);
     *(int64_t *)out = (int64_t)real;
     return MP_OK;
@@ -227,6 +243,10 @@ mp_status mp_json_read_rank(const mp_json_place *at, void *out)
 mp_status mp_json_read_ids(const mp_json_place *at, void *out)
 {
     static const mp_json_field item = {.read = mp_json_read_rank, .item_bytes = sizeof(int32_t)};
+    if (at->value->kind == MP_JSON_IDS) {
+        *(const mp_ids **)out = at->value->ids;
+        return MP_OK;
+    }
     void *values;
     size_t count;
     MP_TRY(mp_json_read_list(at, &item, &values, &count));

@@ -32,6 +32,10 @@ typedef struct mp_json_field {
 /* Reads an object. A row with an empty name lends the rows of its `fields` to this table. */
 mp_status mp_json_read_fields(const mp_json_place *at, const mp_json_field *fields, void *out);
 
+/* The same for a request that is stored and not asked, passing over the keys by which a line of
+ * `meshplan batch` only chooses the form of its answer. */
+mp_status mp_json_read_unasked(const mp_json_place *at, const mp_json_field *fields, void *out);
+
 /* Reads the items of a list, as `item` describes them, into new zeroed memory. */
 mp_status mp_json_read_list(const mp_json_place *at, const mp_json_field *item, void **items,
                             size_t *count);

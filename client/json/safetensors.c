@@ -118,7 +118,7 @@ static mp_status add_shard(listing *list, const char *path, const mp_json *liste
 static mp_status add_index(listing *list, const char *path)
 {
     mp_json index, *entries;
-    MP_TRY(mp_json_load(list->arena, path, &index, list->err));
+    MP_TRY(mp_json_load_object(list->arena, path, &index, list->err));
     const mp_json *map = mp_json_find(&index, "weight_map");
     if (!map || map->kind != MP_JSON_OBJECT)
         return mp_fail(list->err, MP_EINVAL, "%s: an index needs a \"weight_map\" object", path);

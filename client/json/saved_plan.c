@@ -197,10 +197,8 @@ static mp_status read_steps(const mp_json_place *at, void *out)
 
 static mp_status read_request(const mp_json_place *at, void *out)
 {
-    static const mp_json_field fields[] = {
-        {"", .fields = mp_json_plan_fields}, {.name = "id"}, {0}};
     mp_saved_plan *saved = out;
-    MP_TRY(mp_json_read_fields(at, fields, &saved->request));
+    MP_TRY(mp_json_read_unasked(at, mp_json_plan_fields, &saved->request));
     mp_status status = mp_problem_parse(&saved->request, &saved->problem, at->err);
     if (status != MP_OK)
         return mp_json_locate(at, status);

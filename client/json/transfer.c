@@ -86,40 +86,66 @@ static void put_cost(mp_json_writer *w, const mp_transfer_cost *cost)
     mp_json_close_object(w);
 }
 
-/* JSON lists each of a copy's tensors on its own. */
-static void put_copy(mp_json_writer *w, const mp_transfer_request *request,
-                     const mp_transfer_view *view, int32_t message, int32_t copy)
+typedef struct copy {
+    const mp_transfer_view *view;
+    int32_t message, index;
+    size_t ndim;
+} copy;
+
+static void put_box(mp_json_writer *w, copy c)
 {
-    const int32_t *read = view->tensors + view->src_firsts[copy];
-    const int32_t *written = view->tensors + view->dst_firsts[copy];
-    for (int32_t i = 0; i < view->counts[copy]; i++) {
-        size_t ndim = request->tensors[written[i]].shape.count, at = (size_t)copy * view->ndim;
-        mp_json_open_object(w, NULL);
-        mp_json_put_int(w, "tensor", written[i]);
-        mp_json_put_int(w, "from", view->from[message]);
-        mp_json_put_int(w, "to", view->to[message]);
-        mp_json_put_int64s(w, "src_offset", view->src_offsets + at, ndim);
-        mp_json_put_int64s(w, "dst_offset", view->dst_offsets + at, ndim);
-        mp_json_put_int64s(w, "size", view->sizes + at, ndim);
-        if (view->relays[copy])
-            mp_json_put_bool(w, "relay", true);
+    const mp_transfer_view *view = c.view;
+    size_t at = (size_t)c.index * view->ndim;
+    mp_json_put_int(w, "from", view->from[c.message]);
+    mp_json_put_int(w, "to", view->to[c.message]);
+    mp_json_put_int64s(w, "src_offset", view->src_offsets + at, c.ndim);
+    mp_json_put_int64s(w, "dst_offset", view->dst_offsets + at, c.ndim);
+    mp_json_put_int64s(w, "size", view->sizes + at, c.ndim);
+    if (view->relays[c.index])
+        mp_json_put_bool(w, "relay", true);
+}
+
+static void put_once(mp_json_writer *w, copy c)
+{
+    int32_t read = c.view->src_firsts[c.index], written = c.view->dst_firsts[c.index];
+    mp_json_open_object(w, NULL);
+    mp_json_put_int(w, "first", written);
+    mp_json_put_int(w, "count", c.view->counts[c.index]);
+    put_box(w, c);
+    if (read != written)
+        mp_json_put_int(w, "src_first", read);
+    mp_json_close_object(w);
+}
+
+static void put_for_each_tensor(mp_json_writer *w, copy c)
+{
+    const int32_t *read = c.view->tensors + c.view->src_firsts[c.index];
+    const int32_t *written = c.view->tensors + c.view->dst_firsts[c.index];
+    size_t count = (size_t)c.view->counts[c.index], alike = read == written ? count : 1;
+    for (size_t i = 0; i < count; i += alike) {
+        mp_json_open_repeated(w, "tensor", written + i);
+        put_box(w, c);
         if (read[i] != written[i])
             mp_json_put_int(w, "src_tensor", read[i]);
-        mp_json_close_object(w);
+        mp_json_close_repeated(w, "tensor", written + i, alike);
     }
 }
 
 void mp_json_put_transfer_members(mp_json_writer *w, const mp_transfer_request *request,
-                                  const mp_transfer_view *view)
+                                  const mp_transfer_view *view, bool compact)
 {
     mp_json_put_digest(w, "fingerprint", view->fingerprint);
     put_cost(w, &view->cost);
+    if (compact)
+        mp_json_put_int32s(w, "order", view->tensors, view->tensor_count);
     mp_json_open_list(w, "rounds");
     for (size_t round = 0; round < view->round_count; round++) {
         mp_json_open_list(w, NULL);
         for (int32_t m = view->round_starts[round]; m < view->round_starts[round + 1]; m++)
-            for (int32_t c = view->message_starts[m]; c < view->message_starts[m + 1]; c++)
-                put_copy(w, request, view, m, c);
+            for (int32_t c = view->message_starts[m]; c < view->message_starts[m + 1]; c++) {
+                size_t ndim = request->tensors[view->tensors[view->dst_firsts[c]]].shape.count;
+                (compact ? put_once : put_for_each_tensor)(w, (copy){view, m, c, ndim});
+            }
         mp_json_close_list(w);
     }
     mp_json_close_list(w);

@@ -7,7 +7,7 @@
 #ifndef MESHPLAN_JSON_VALUE_H
 #define MESHPLAN_JSON_VALUE_H
 
-#include "meshplan/arena.h"
+#include "meshplan/ids.h"
 
 #define MP_JSON_MAX_TEXT_BYTES ((size_t)1 << 29)
 /* A limit for the arena that such a text is read into. */
@@ -23,6 +23,7 @@ typedef enum mp_json_kind {
     MP_JSON_STRING,
     MP_JSON_ARRAY,
     MP_JSON_OBJECT,
+    MP_JSON_IDS, /* a list of ranks that a program has indexed already; no text parses to it */
 } mp_json_kind;
 
 typedef struct mp_json {
@@ -33,6 +34,7 @@ typedef struct mp_json {
         int64_t integer; /* a bool's too */
         const char *text;
         const struct mp_json *items;
+        const mp_ids *ids;
     };
 } mp_json;
 

@@ -1,16 +1,19 @@
 #include "json/writer.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <yajl/yajl_gen.h>
 
-enum { INTEGER_BYTES = sizeof "-9223372036854775808" };
+enum { INTEGER_BYTES = sizeof "-9223372036854775808", HEAD_BYTES = 64, TAIL_BYTES = 2048 };
 
 struct mp_json_writer {
     yajl_gen generator;
     FILE *file;
-    bool break_due;
+    bool break_due, recording;
+    size_t tail_bytes;
+    char pattern[HEAD_BYTES + TAIL_BYTES]; /* an object to repeat: its first member, and the rest */
 };
 
 /* The generator prints token by token, mostly single bytes: too small to take a lock for. */
@@ -22,6 +25,11 @@ static void print(void *context, const char *text, size_t bytes)
         fputs(comma ? ",\n" : "\n", w->file);
         bytes -= comma;
         w->break_due = false;
+    }
+    if (w->recording) {
+        assert(w->tail_bytes + bytes <= TAIL_BYTES);
+        memcpy(w->pattern + HEAD_BYTES + w->tail_bytes, text, bytes);
+        w->tail_bytes += bytes;
     }
     for (size_t i = 0; i < bytes; i++)
         putc_unlocked(text[i], w->file);
@@ -35,7 +43,7 @@ mp_json_writer *mp_json_writer_new(FILE *file)
         return NULL;
     }
     w->file = file;
-    w->break_due = false;
+    w->break_due = w->recording = false;
     yajl_gen_config(w->generator, yajl_gen_print_callback, print, w);
     return w;
 }
@@ -94,17 +102,45 @@ void mp_json_put_bool(mp_json_writer *w, const char *key, bool value)
     yajl_gen_bool(keyed(w, key), value);
 }
 
-/* Answers are mostly integers, and yajl_gen_integer's sprintf would take most of their time. */
-void mp_json_put_int(mp_json_writer *w, const char *key, int64_t value)
+/* Writes backwards from `end`, and returns the start. Answers are mostly integers, and
+ * yajl_gen_integer's sprintf would take most of their time. */
+static char *spell(int64_t value, char *end)
 {
-    char text[INTEGER_BYTES], *end = text + sizeof text, *start = end;
     uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
     do
-        *--start = (char)('0' + rest % 10);
+        *--end = (char)('0' + rest % 10);
     while (rest /= 10);
     if (value < 0)
-        *--start = '-';
+        *--end = '-';
+    return end;
+}
+
+void mp_json_put_int(mp_json_writer *w, const char *key, int64_t value)
+{
+    char text[INTEGER_BYTES], *end = text + sizeof text, *start = spell(value, end);
     yajl_gen_number(keyed(w, key), start, (size_t)(end - start));
+}
+
+void mp_json_open_repeated(mp_json_writer *w, const char *key, const int32_t *values)
+{
+    mp_json_open_object(w, NULL);
+    mp_json_put_int(w, key, values[0]);
+    w->recording = true;
+    w->tail_bytes = 0;
+}
+
+/* The generator is in the same state after one item of a list as after many. */
+void mp_json_close_repeated(mp_json_writer *w, const char *key, const int32_t *values, size_t count)
+{
+    mp_json_close_object(w);
+    w->recording = false;
+    char head[HEAD_BYTES - INTEGER_BYTES], *tail = w->pattern + HEAD_BYTES;
+    size_t head_bytes = count > 1 ? (size_t)snprintf(head, sizeof head, ",{\"%s\":", key) : 0;
+    assert(head_bytes < sizeof head);
+    for (size_t i = 1; i < count; i++) {
+        char *start = memcpy(spell(values[i], tail) - head_bytes, head, head_bytes);
+        fwrite_unlocked(start, 1, (size_t)(tail - start) + w->tail_bytes, w->file);
+    }
 }
 
 void mp_json_put_real(mp_json_writer *w, const char *key, double value)
@@ -156,6 +192,9 @@ void mp_json_put_value(mp_json_writer *w, const char *key, const mp_json *value)
         break;
     case MP_JSON_STRING:
         yajl_gen_string(generator, (const unsigned char *)value->text, value->count);
+        break;
+    case MP_JSON_IDS:
+        mp_json_put_int32s(w, NULL, mp_ids_values(value->ids), (size_t)mp_ids_count(value->ids));
         break;
     case MP_JSON_ARRAY:
     case MP_JSON_OBJECT:

@@ -24,6 +24,12 @@ void mp_json_close_object(mp_json_writer *w);
 void mp_json_open_list(mp_json_writer *w, const char *key);
 void mp_json_close_list(mp_json_writer *w);
 
+/* Items of a list that differ only in their first member, `key`, which takes each of `values`.
+ * The other members, 2 KiB at most, are put once between these two calls. */
+void mp_json_open_repeated(mp_json_writer *w, const char *key, const int32_t *values);
+void mp_json_close_repeated(mp_json_writer *w, const char *key, const int32_t *values,
+                            size_t count);
+
 void mp_json_put_text(mp_json_writer *w, const char *key, const char *text);
 void mp_json_put_bool(mp_json_writer *w, const char *key, bool value);
 void mp_json_put_int(mp_json_writer *w, const char *key, int64_t value);

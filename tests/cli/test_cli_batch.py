@@ -105,6 +105,25 @@ def test_each_kind_of_line_gets_its_kind_of_answer(cli):
     assert tile["spans"] == [[[2, 4], [6, 8], [10, 12]]]
 
 
+@pytest.mark.parametrize("rank", [None, 0, 9])
+def test_a_compact_transfer_stands_for_the_same_copies(cli, rank):
+    layers = [TRANSFER["tensors"][0] | {"name": f"w{layer}"} for layer in range(150)]
+    tied = {"name": "head", "shape": [2, 2], "to_mesh": "b", "to": "dp,-", "tied_to": "v"}
+    request = TRANSFER | {"tensors": [*layers, TRANSFER["tensors"][1], tied], "rank": rank}
+    listed, compact = cli.batch([request, request | {"compact": True}])
+
+    def each_tensor(copy):
+        first, count, order = copy.pop("first"), copy.pop("count"), compact["order"]
+        read = copy.pop("src_first", None)
+        for i in range(count):
+            source = {} if read is None else {"src_tensor": order[read + i]}
+            yield {"tensor": order[first + i]} | copy | source
+
+    assert sum(map(len, compact["rounds"])) < sum(map(len, listed["rounds"])) / 2
+    spelt_out = [[one for c in copies for one in each_tensor(c)] for copies in compact["rounds"]]
+    assert spelt_out == listed["rounds"]
+
+
 def test_answers_are_the_same_bytes_through_either_door(cli, door):
     plans = cases("even", 9) + cases("partial", 9) + cases("uneven", 9) + cases("hard", 1)
     plans += cases("meshes_and_blocks", 1)

@@ -205,3 +205,16 @@ def test_warm_plans_ahead_and_stats_count_it(cli, start_daemon):
     cli(*GATHER, "--rank", 1)
     assert cli.json("stats")["counters"]["plans_built"] == 2
     assert re.search(r"^plans_built +2$", cli("stats"), re.MULTILINE)
+
+
+def test_warm_takes_many_files_and_names_a_bad_one(cli, start_daemon):
+    cli.env["MESHPLAN_SERVER"] = start_daemon().server
+    plan = {"mesh": "a=2", "from": "a", "to": "None"}
+    files = [cli.write(f"{n}.json", plan | {"shape": [n]}) for n in (2, 4, 6)]
+    assert cli.json("warm", *files, files[0]) == {
+        "id": None,
+        "planned": 3,
+        "fetched": 0,
+        "cached": 1,
+    }
+    assert "bad.json: " in cli.refusal("warm", files[0], cli.write("bad.json", plan | {"to": "b"}))

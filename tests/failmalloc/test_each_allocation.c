@@ -61,8 +61,7 @@ static mp_client_options client_options;
 static void ask(mp_client *client, const known_request *request, outcome *out)
 {
     FILE *file = fmemopen(out->data, sizeof out->data, "w");
-    mp_error err;
-    out->status = mp_json_ask(client, request->line, strlen(request->line), NULL, file, &err);
+    out->status = ask_line(client, request->line, file);
     out->bytes = (size_t)ftell(file);
     fclose(file);
 }

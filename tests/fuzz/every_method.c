@@ -46,3 +46,20 @@ const known_request *every_method_at(size_t index)
     every_method();
     return &requests[index % request_count];
 }
+
+mp_status ask_line(mp_client *client, const char *line, FILE *out)
+{
+    mp_arena *arena = mp_arena_new(MP_JSON_ARENA_BYTES);
+    mp_json_writer *w = mp_json_writer_new(out);
+    mp_json request;
+    mp_query query = {.error.status = MP_ENOMEM};
+    if (arena && w && mp_json_parse(arena, line, strlen(line), &request, &query.error) == MP_OK &&
+        mp_json_read_query(arena, &request, mp_json_method_of(&request), &query) == MP_OK) {
+        if (mp_client_batch(client, &query, 1) == MP_OK)
+            mp_json_put_answer(w, &request, &query);
+        mp_answer_release(query.answer);
+    }
+    mp_json_writer_free(w);
+    mp_arena_free(arena);
+    return query.error.status;
+}

@@ -18,4 +18,7 @@ const known_request *every_method(void);
 /* Counts round and round through them. */
 const known_request *every_method_at(size_t index);
 
+/* Answers one's line on `out`, as `meshplan batch` would, or fails having written nothing. */
+mp_status ask_line(mp_client *client, const char *line, FILE *out);
+
 #endif

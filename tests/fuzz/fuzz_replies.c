@@ -23,7 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     mp_client_options options = {MP_CLIENT_STRICT, .transport = {reply, NULL, &body}};
     mp_client *client;
     REQUIRE(accepted(mp_client_new(&options, &client, &err)));
-    mp_json_ask(client, line, strlen(line), NULL, fuzz_sink(), &err);
+    ask_line(client, line, fuzz_sink());
     mp_client_free(client);
     return 0;
 }

@@ -1,6 +1,8 @@
 """Jobs of 4 and 8 gloo processes with a live daemon, shared by all tests."""
 
+import json
 import os
+import subprocess
 import sys
 
 import pytest
@@ -33,6 +35,18 @@ def world8(daemon):
 @pytest.fixture(params=["world4", "world8"])
 def world(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def batch(meshplan):
+    """The command's answers to a list of requests, planned in process."""
+
+    def ask(requests):
+        lines = "".join(json.dumps(request) + "\n" for request in requests)
+        done = subprocess.run([meshplan, "batch"], input=lines, capture_output=True, text=True)
+        return [json.loads(line) for line in done.stdout.splitlines()]
+
+    return ask
 
 
 @pytest.fixture

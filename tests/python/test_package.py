@@ -12,19 +12,14 @@ import meshplan as mp
 import numpy as np
 import pytest
 from meshplan import Layout, Mesh
-from support import programs
 
 MESH = Mesh("dp=2,tp=4")
+ENDLESS = []
+ENDLESS.append(ENDLESS)
 
 
 def on(text, mesh=MESH):
     return Layout(mesh, text)
-
-
-def batch(command, requests):
-    lines = "".join(json.dumps(request) + "\n" for request in requests)
-    done = subprocess.run([command, "batch"], input=lines, capture_output=True, text=True)
-    return [json.loads(line) for line in done.stdout.splitlines()]
 
 
 def test_importing_leaves_torch_and_numpy_alone(package_env):
@@ -54,25 +49,6 @@ def test_tiles_are_drawn_unless_there_are_too_many():
     assert on("a,b", Mesh("a=1024,b=1024"))._repr_svg_() is None
 
 
-@pytest.mark.parametrize("name", ["llm", "meshes_and_blocks", "uneven"])
-def test_plans_are_the_commands(name, meshplan):
-    fields = ("mesh", "ranks", "to_mesh", "to_ranks", "shape", "from", "to")
-    cases = map(json.loads, (programs.CASES / f"{name}.jsonl").read_text().splitlines()[:30])
-    requests = [{field: case[field] for field in fields if field in case} for case in cases]
-    for request, answer in zip(requests, batch(meshplan, requests), strict=True):
-        mesh = to_mesh = Mesh(request["mesh"], request.get("ranks"))
-        if "to_mesh" in request or "to_ranks" in request:
-            to_mesh = Mesh(request.get("to_mesh", request["mesh"]), request.get("to_ranks"))
-        ends = on(request["from"], mesh), on(request["to"], to_mesh), request["shape"]
-        whole, own = mp.plan(*ends), mp.plan(*ends, rank=to_mesh.ranks[-1])
-        assert whole.fingerprint == own.fingerprint == answer["fingerprint"]
-        assert whole.cost == mp.Cost(**answer["cost"])
-        assert own.dst_shape == ends[1].local_shape(request["shape"], to_mesh.ranks[-1])
-        for step, expected in zip(whole.steps, answer["steps"], strict=True):
-            assert [list(group) for group in step.groups] == expected.get("groups", [])
-            assert len(step.transfers) == len(expected.get("transfers", []))
-
-
 def test_a_plan_reads_well():
     found = mp.plan(on("dp,tp"), on("dp,None"), np.array([8, 8]), rank=np.int64(5), dtype=np.half)
     assert repr(found).splitlines()[1:] == ["  1. all_gather concat dim 1 by 4 in [4, 5, 6, 7]"]
@@ -95,6 +71,9 @@ def test_a_plan_reads_well():
         (lambda: mp.plan(on("dp"), on("tp"), [8, 8]), mp.InvalidArgumentError, "dimension"),
         (lambda: mp.plan(on("dp"), on("tp"), [1 << 70]), mp.Error, "shape"),
         (lambda: mp.plan(on("dp"), on("tp"), steps="all"), mp.InvalidArgumentError, "steps"),
+        (lambda: mp.plan(on("dp"), on("tp"), [float("nan")]), ValueError, "not a whole number"),
+        (lambda: mp.plan(on("dp"), on("tp"), [object()]), TypeError, "cannot hold"),
+        (lambda: mp.infer("sum", on("dp"), dim=ENDLESS), ValueError, "nested too deeply"),
         (lambda: mp.plan("dp", "tp"), TypeError, "Layouts"),
         (
             lambda: mp.plan(on("(2,dp)"), on("tp"), steps="classic"),
@@ -147,7 +126,7 @@ def test_operators_are_inferred_and_resolved():
     summed = mp.infer("sum", mp.Operand(on("dp,tp"), [8, 8], "bf16"), dim=-1)
     assert repr(summed) == "sum(bf16[8, 8] 'dp,tp') = bf16[8] 'dp;tp:sum'"
     padded = mp.infer("pad", (on("dp,None"), [4, 4]), pad=(1, 1), value=float("-inf"))
-    assert padded.outputs[0].shape == (4, 6)
+    assert (padded.outputs[0].shape, padded.args["value"]) == ((4, 6), float("-inf"))
 
     x = mp.Operand(on("None,tp"), [12, 8])
     with pytest.raises(mp.FailedPreconditionError):
@@ -195,8 +174,8 @@ def model(engine_ranks, align=None):
 
 def test_a_transfer_fills_every_target_and_candidates_are_ranked():
     found = mp.transfer(model([8, 9]))
-    copies = [copy for each in found.rounds for copy in each]
-    filled = sorted((c.dst, c.dst_offset[0] + i) for c in copies for i in range(c.size[0]))
+    copies = [(m.dst, copy) for each in found.rounds for m in each for copy in m.copies]
+    filled = sorted((dst, c.dst_offset[0] + i) for dst, c in copies for i in range(c.size[0]))
     assert filled == [(rank, place) for rank in (8, 9) for place in (1, 2, 3, 4)]
     assert found.cost.inter_node_bytes == 8
 
@@ -213,19 +192,44 @@ def test_warming_plans_each_request_once(start_daemon):
     assert mp.warm(requests) == mp.Warmed(planned=0, fetched=0, cached=2)
 
 
-def test_manifest_files_are_those_of_the_command(tmp_path, meshplan):
+def test_manifest_files_are_those_of_the_command(tmp_path, batch):
     path, expected = tmp_path / "model.json", mp.transfer(model([8, 9]))
     model([8, 9]).save(path)
-    assert batch(meshplan, [json.loads(path.read_text())])[0]["fingerprint"] == expected.fingerprint
+    assert batch([json.loads(path.read_text())])[0]["fingerprint"] == expected.fingerprint
 
     typed = json.dumps(json.loads(path.read_text()), indent=1).replace('"shape"', '"Shape"')
     typed = typed.replace('"mesh0":', '" Mesh0":')
-    path.write_text("// saved on Windows\n" + typed, encoding="utf-8-sig", newline="\r\n")
-    assert mp.transfer(mp.Manifest.load(path)) == expected
+    for encoding in ("utf-8-sig", "utf-16"):
+        path.write_text("// saved on Windows\n" + typed, encoding=encoding, newline="\r\n")
+        assert mp.transfer(mp.Manifest.load(path)) == expected
 
     path.write_text(typed.replace('"Shape"', '"to_pieces": [{"rank": 8}], "shape"'))
-    with pytest.raises(mp.InvalidArgumentError, match=r"tensors\[0\]: to_pieces: .* not both"):
+    with pytest.raises(mp.InvalidArgumentError, match=r"tensors\[0\] .w.: to_pieces: .* not both"):
         mp.Manifest.load(path)
     path.write_text(typed.replace('"Shape"', '"shap"'))
     with pytest.raises(mp.InvalidArgumentError, match=r"model.json: tensors\[0\].*shap"):
         mp.Manifest.load(path)
+
+
+def test_a_manifest_comes_back_as_it_was_saved(tmp_path):
+    rows, renamed = on("dp,None"), on("x,None", Mesh("x=2,y=4"))
+    pieces = mp.Stored((mp.Piece(9, (0, 0), (2, 2), (1, 0)), mp.Piece(10, (2, 0))), "padded")
+    weights = (
+        mp.Weight("é", (4, 2), "bf16", rows, pieces, align=(2, 1)),
+        mp.Weight("head", (4, 2), "bf16", None, mp.Stored(renamed, None, (0, 1)), (2, 1), "é"),
+        mp.Weight("scale", (), None, on(""), on("", Mesh("a=2", [5, 3]))),
+    )
+    for topology in (None, mp.Topology(inter=mp.Link(100)), mp.Topology(nodes=range(11))):
+        mp.Manifest(weights, topology, 512, 7).save(tmp_path / "model.json")
+        loaded = mp.Manifest.load(tmp_path / "model.json")
+        assert (loaded.weights, loaded.topology) == (weights, topology)
+        assert (loaded.max_round_bytes, loaded.max_round_ops) == (512, 7)
+
+
+def test_a_topology_is_read_as_the_command_reads_it(tmp_path):
+    path = tmp_path / "topology.json"
+    path.write_text('{"Ranks_per_node": 8.0, "inter": {"latency_ns": 1e4}}', encoding="utf-16")
+    assert mp.Topology.load(path) == mp.Topology(8, inter=mp.Link(latency_ns=10_000))
+    path.write_text('{"intra": {"latency": 1}}')
+    with pytest.raises(mp.InvalidArgumentError, match=r"topology.json: intra: unknown key"):
+        mp.Topology.load(path)

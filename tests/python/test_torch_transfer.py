@@ -50,7 +50,9 @@ def run_random_models(seed, count):
         for call in rounds.call_args_list:
             for parcels in call.args[1:3]:
                 assert sum(len(parcel.bytes) for _, parcel in parcels) <= cap
-        relayed |= any(c.relay for r in meshplan.transfer(manifest).rounds for c in r)
+        relayed |= any(
+            c.relay for r in meshplan.transfer(manifest).rounds for m in r for c in m.copies
+        )
     configure()
     return relayed
 

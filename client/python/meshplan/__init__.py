@@ -19,13 +19,13 @@ from meshplan._native import __version__
 from meshplan._plan import BoxCopy, Cost, Cut, Pieces, Plan, PlanRequest, Step, plan
 from meshplan._scheduling import Ranked, Warmed, estimate, rank_candidates, warm
 from meshplan._topology import Link, Topology
-from meshplan._transfer import TransferCost, TransferPlan, WeightCopy, transfer
+from meshplan._transfer import Message, TransferCost, TransferPlan, WeightCopy, transfer
 
 __all__ = [
     "BoxCopy", "Call", "Cost", "Cut", "DisagreementError", "Error", "FailedPreconditionError",
-    "Fixup", "Inference", "InvalidArgumentError", "Layout", "Link", "Manifest", "Mesh", "Operand",
-    "Picture", "Piece", "Pieces", "Placed", "Plan", "PlanRequest", "Propagation", "Ranked",
-    "ResourceExhaustedError", "Span", "Step", "Stored", "Topology", "TransferCost", "TransferPlan",
-    "Warmed", "Weight", "WeightCopy", "__version__", "connect", "counters", "estimate", "infer",
-    "plan", "propagate", "rank_candidates", "transfer", "warm",
+    "Fixup", "Inference", "InvalidArgumentError", "Layout", "Link", "Manifest", "Mesh", "Message",
+    "Operand", "Picture", "Piece", "Pieces", "Placed", "Plan", "PlanRequest", "Propagation",
+    "Ranked", "ResourceExhaustedError", "Span", "Step", "Stored", "Topology", "TransferCost",
+    "TransferPlan", "Warmed", "Weight", "WeightCopy", "__version__", "connect", "counters",
+    "estimate", "infer", "plan", "propagate", "rank_candidates", "transfer", "warm",
 ]  # fmt: skip

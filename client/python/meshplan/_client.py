@@ -1,15 +1,17 @@
-"""The process's one client, and the JSON in which the extension takes requests."""
+"""The process's one client, which takes requests in the shape of `meshplan batch`'s lines."""
 
 from __future__ import annotations
 
 import functools
-import json
 import math
 import os
-from collections.abc import Callable, Mapping
-from typing import Any, Literal, ParamSpec, TypeVar, cast
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, cast
 
 from meshplan import _native
+
+if TYPE_CHECKING:
+    from meshplan._mesh import Mesh
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -59,24 +61,19 @@ def forget_remembered() -> None:
         forget()
 
 
-def _plain(value: Any) -> object:
-    """Numbers and lists of NumPy's or PyTorch's, ranges, and dtypes."""
+def plain(value: Any) -> object:
+    """Numbers and lists of NumPy's or PyTorch's, sequences, and dtypes, as a request holds them."""
     if isinstance(value, type):
         return value.__name__
     if hasattr(value, "tolist"):
         return value.tolist()
-    if isinstance(value, range):
-        return list(value)
     if hasattr(value, "itemsize"):
         return str(value)
+    if isinstance(value, Sequence):
+        return tuple(value)
     raise TypeError(f"a request cannot hold {value!r}")
 
 
-encode = json.JSONEncoder(default=_plain, separators=(",", ":"), check_circular=False).encode
-
-
-def ask(request: Mapping[str, Any] | str, progress: Progress | None = None) -> Json:
-    """Answer a request as `meshplan batch` would."""
-    text = request if isinstance(request, str) else encode(request)
-    answer: Json = json.loads(_native.ask(_client, text, progress))
-    return answer
+def ask(request: Json, progress: Progress | None = None, mesh: Mesh | None = None) -> Any:
+    """The answer, in the package's own types. An operator's layouts are put on `mesh`."""
+    return _native.ask(_client, request, progress, mesh)

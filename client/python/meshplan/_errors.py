@@ -33,8 +33,13 @@ class DisagreementError(Error, RuntimeError):
     code = "ABORTED"
 
 
+for _kind in (Error, *Error.__subclasses__()):
+    _kind.__module__ = "meshplan"  # as tracebacks and pickles name it
+
+
 def error_for(code: str, message: str) -> Error:
     """The extension raises what this returns."""
-    error = next((kind for kind in Error.__subclasses__() if kind.code == code), Error)(message)
+    kinds = (InvalidArgumentError, FailedPreconditionError, ResourceExhaustedError)
+    error = next((kind for kind in kinds if kind.code == code), Error)(message)
     error.code = code
     return error

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from meshplan._client import Json, Progress, ask, encode, remembered
+from meshplan._client import Json, Progress, ask
 from meshplan._layout import Layout, Shape
 from meshplan._mesh import Mesh, common_mesh, mesh_to_json
-from meshplan._plan import Cost, Plan, Profile, options_to_json, plan_from_json
+from meshplan._plan import Cost, Plan, Profile, options_to_json
 from meshplan._topology import Topology
 
 Wanted = Sequence[Layout | None]
@@ -41,19 +40,19 @@ class Fixup(NamedTuple):
     """A change to the local call that saves moving data."""
 
     kind: str
-    axes: str = ""
-    input: int | None = None
-    dim: int | None = None
-    offset: int | None = None
-    size: int | None = None
-    plan: Plan | None = None
+    axes: str
+    input: int | None
+    dim: int | None
+    offset: int | None
+    size: int | None
+    plan: Plan | None
 
 
 class Inference(NamedTuple):
     op: str
     inputs: tuple[Placed, ...]
     outputs: tuple[Placed, ...]
-    args: Mapping[str, Any]  # of the local call
+    args: dict[str, Any]  # of the local call
     fixups: tuple[Fixup, ...]
     cost: Cost  # of all moves, in bytes
     fingerprint: str
@@ -85,43 +84,8 @@ def _operand_to_json(operand: Operand) -> Json:
 
 
 def _call_to_json(op: str, args: Mapping[str, Any], wanted: Wanted) -> Json:
-    spelt = {k: str(v) for k, v in args.items() if isinstance(v, float) and not math.isfinite(v)}
     layouts = [None if layout is None else str(layout) for layout in wanted]
-    return {"op": op, "args": {**args, **spelt}, "wanted": layouts or None}
-
-
-def _placed_from_json(tensor: Json, mesh: Mesh) -> Placed:
-    moves = "plan" in tensor
-    return Placed(
-        Layout(mesh, tensor["layout"]),
-        tuple(tensor["shape"]),
-        tensor["dtype"],
-        tuple(tensor["local_shape"]),
-        Layout(mesh, tensor["from"]) if moves else None,
-        plan_from_json(tensor["plan"]) if moves else None,
-    )
-
-
-def _fixup_from_json(fixup: Json) -> Fixup:
-    return Fixup(**fixup)._replace(plan=plan_from_json(fixup["plan"]) if "plan" in fixup else None)
-
-
-def _inference_from_json(answer: Json, mesh: Mesh) -> Inference:
-    args = {k: tuple(v) if isinstance(v, list) else v for k, v in answer["args"].items()}
-    return Inference(
-        answer["op"],
-        tuple(_placed_from_json(tensor, mesh) for tensor in answer["inputs"]),
-        tuple(_placed_from_json(tensor, mesh) for tensor in answer["outputs"]),
-        MappingProxyType(args),
-        tuple(map(_fixup_from_json, answer["fixups"])),
-        Cost(**answer["cost"]),
-        answer["fingerprint"],
-    )
-
-
-@remembered
-def _infer(request: str, mesh: Mesh) -> Inference:
-    return _inference_from_json(ask(request), mesh)
+    return {"op": op, "args": dict(args), "wanted": layouts or None}
 
 
 def _mesh_of(operands: Iterable[Operand], wanted: Iterable[Layout | None]) -> Mesh:
@@ -160,14 +124,14 @@ def infer(
     request = {
         "inputs": [_operand_to_json(operand) for operand in operands],
         "rank": rank,
-        "boxes": True,
         "resolve": resolve,
         "blocks": blocks,
         **mesh_to_json(mesh),
         **_call_to_json(op, args, wanted),
         **options_to_json(steps, all_to_all, sorted_groups, topology),
     }
-    return _infer(encode(request), mesh)
+    inference: Inference = ask(request, mesh=mesh)
+    return inference
 
 
 def propagate(
@@ -193,6 +157,5 @@ def propagate(
         **mesh_to_json(mesh),
         **options_to_json(steps, all_to_all, sorted_groups, topology),
     }
-    answer = ask(request, progress)
-    inferences = tuple(_inference_from_json(call, mesh) for call in answer["calls"])
-    return Propagation(inferences, Cost(**answer["cost"]), answer["fingerprint"])
+    propagation: Propagation = ask(request, progress, mesh)
+    return propagation

@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from meshplan import _native
-from meshplan._client import Json, ask, encode
+from meshplan._client import Json, ask, remembered
 from meshplan._errors import ResourceExhaustedError
 from meshplan._mesh import Mesh, mesh_to_json
 
@@ -20,16 +20,20 @@ class Span(NamedTuple):
     stop: int
 
 
+Tile = tuple[tuple[Span, ...], ...]
+
+
 class Picture(NamedTuple):
     """Which rank holds which tile: text when printed, and a drawing in a notebook."""
 
-    request: str
+    layout: Layout
+    shape: Shape
 
     def svg(self) -> str:
-        return _native.draw(self.request, True)
+        return _native.draw(self.layout._request(self.shape), True)
 
     def __repr__(self) -> str:
-        return _native.draw(self.request, False).rstrip("\n")
+        return _native.draw(self.layout._request(self.shape), False).rstrip("\n")
 
     def _repr_svg_(self) -> str | None:
         try:
@@ -48,6 +52,7 @@ class Layout:
     Layout(Mesh('dp=2,tp=2'), 'dp,None;tp:sum')
     """
 
+    __module__ = "meshplan"  # as pickles name it
     __slots__ = ("_dims", "_hash", "_mesh", "_pending", "_text")
 
     def __init__(self, mesh: Mesh, text: str, ndim: int | None = None) -> None:
@@ -85,16 +90,16 @@ class Layout:
     def with_pending(self, pending: Mapping[str, str]) -> Layout:
         return Layout.from_dims(self._mesh, self._dims, pending)
 
-    def tile(self, shape: Sequence[int], rank: int) -> tuple[tuple[Span, ...], ...]:
+    def tile(self, shape: Sequence[int], rank: int) -> Tile:
         """For each dimension, the global spans that lie end to end in the buffer of `rank`."""
-        spans = ask(self._request(shape) | {"rank": rank})["spans"]
-        return tuple(tuple(Span(*span) for span in dim) for dim in spans)
+        tile: Tile = ask(self._request(shape) | {"rank": rank})
+        return tile
 
     def local_shape(self, shape: Sequence[int], rank: int) -> Shape:
         return tuple(sum(s.stop - s.start for s in dim) for dim in self.tile(shape, rank))
 
     def picture(self, shape: Sequence[int] | None = None) -> Picture:
-        return Picture(encode(self._request([-1] * len(self._dims) if shape is None else shape)))
+        return Picture(self, (-1,) * len(self._dims) if shape is None else tuple(shape))
 
     def _request(self, shape: Sequence[int]) -> Json:
         return mesh_to_json(self._mesh) | {"layout": self._text, "shape": shape}
@@ -118,3 +123,7 @@ class Layout:
 
     def __repr__(self) -> str:
         return f"Layout({self._mesh!r}, {self._text!r})"
+
+
+# For the layouts in answers and files, which repeat.
+remembered_layout = remembered(Layout)

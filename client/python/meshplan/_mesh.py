@@ -11,6 +11,7 @@ from types import MappingProxyType
 from meshplan import _native
 from meshplan._client import Json, ask
 from meshplan._errors import InvalidArgumentError
+from meshplan._ids import indexed, packed
 
 _RANKS_SHOWN = 16
 
@@ -22,20 +23,20 @@ class Mesh:
     (1, 0)
     """
 
-    __slots__ = ("_axes", "_hash", "_packed_ranks", "_ranks", "_text")
+    __module__ = "meshplan"  # as pickles name it
+    __slots__ = ("_axes", "_hash", "_indexed_ranks", "_packed_ranks", "_ranks", "_text")
 
     def __init__(self, axes: str | Mapping[str, int], ranks: Iterable[int] | None = None) -> None:
         text = axes if isinstance(axes, str) else ",".join(f"{k}={v}" for k, v in axes.items())
-        try:
-            listed = None if ranks is None else array("i", ranks)
-        except OverflowError:
-            raise InvalidArgumentError("ranks: a rank does not fit in 32 bits") from None
-        self._text, sizes = _native.parse_mesh(text, None if listed is None else listed.tobytes())
+        listed = None if ranks is None else packed("ranks", ranks)
+        index = None if listed is None else indexed("ranks", listed)
+        self._text, sizes = _native.parse_mesh(text, index)
         self._axes = MappingProxyType(sizes)
         self._ranks: Sequence[int] = range(math.prod(sizes.values()))
-        self._packed_ranks = None
+        self._packed_ranks = self._indexed_ranks = None
         if listed is not None and listed != array("i", self._ranks):
             self._ranks, self._packed_ranks = tuple(listed), listed.tobytes()
+            self._indexed_ranks = index
         self._hash = hash((self._text, self._packed_ranks))
 
     @property
@@ -57,8 +58,8 @@ class Mesh:
 
     def _groups(self, axes: str | Sequence[str], rank: int | None) -> tuple[tuple[int, ...], ...]:
         text = axes if isinstance(axes, str) else ",".join(axes)
-        answer = ask(mesh_to_json(self) | {"axes": text, "rank": rank})
-        return tuple(map(tuple, answer["groups"]))
+        groups: tuple[tuple[int, ...], ...] = ask(mesh_to_json(self) | {"axes": text, "rank": rank})
+        return groups
 
     def __contains__(self, rank: object) -> bool:
         return rank in self._ranks
@@ -89,7 +90,13 @@ class Mesh:
 
 
 def mesh_to_json(mesh: Mesh) -> Json:
-    return {"mesh": mesh._text, "ranks": mesh._ranks if mesh._packed_ranks else None}
+    return {"mesh": mesh._text, "ranks": mesh._indexed_ranks}
+
+
+def meshes_to_json(src: Mesh, dst: Mesh) -> Json:
+    if dst is src or dst == src:
+        return mesh_to_json(src)
+    return mesh_to_json(src) | {"to_mesh": dst._text, "to_ranks": dst._indexed_ranks}
 
 
 def common_mesh(field: str, meshes: Iterable[Mesh]) -> Mesh:

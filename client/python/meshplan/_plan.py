@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from meshplan._client import Json, ask, remembered
 from meshplan._layout import Layout, Shape
-from meshplan._mesh import Mesh, mesh_to_json
+from meshplan._mesh import meshes_to_json
 from meshplan._topology import Topology, topology_to_json
 
 Profile = Literal["any", "collective", "classic"]
@@ -58,11 +58,11 @@ class Pieces(NamedTuple):
     With the buffer reshaped to `shape`, each is one box. An exchange's boxes are its transfers.
     """
 
-    members: tuple[int, ...]
-    elements: tuple[int, ...]
+    members: Sequence[int]
+    elements: Sequence[int]
     shape: Shape
-    offsets: tuple[Shape, ...]
-    sizes: tuple[Shape, ...]
+    offsets: Sequence[Shape]
+    sizes: Sequence[Shape]
 
 
 class Step(NamedTuple):
@@ -74,7 +74,7 @@ class Step(NamedTuple):
     concat: tuple[Cut, ...]
     reduce: str
     pairs: tuple[tuple[int, ...], ...]
-    transfers: tuple[BoxCopy, ...]
+    transfers: Sequence[BoxCopy]
     shapes: Mapping[int, Shape]
     in_shape: Shape
     out_shape: Shape
@@ -111,56 +111,11 @@ class Plan(NamedTuple):
     steps: tuple[Step, ...]
     src_shape: Shape  # the asking rank's tiles
     dst_shape: Shape
+    item_bytes: int  # of each element that `cost` counts
 
     def __repr__(self) -> str:
         lines = [f"Plan {self.fingerprint[:12]}: {self.cost}"]
         return "\n".join(lines + [f"  {n}. {step}" for n, step in enumerate(self.steps, 1)])
-
-
-def box_copy_from_json(copy: Json) -> BoxCopy:
-    boxes = tuple(copy["src_offset"]), tuple(copy["dst_offset"]), tuple(copy["size"])
-    return BoxCopy(copy["from"], copy["to"], *boxes)
-
-
-def _pieces_from_json(pieces: Json | None) -> Pieces | None:
-    if pieces is None:
-        return None
-    elements, boxes = pieces["elements"], pieces.get("boxes", ())
-    return Pieces(
-        tuple(pieces.get("members") or range(len(elements))),
-        tuple(elements),
-        tuple(pieces.get("shape", ())),
-        tuple(tuple(box["offset"]) for box in boxes),
-        tuple(tuple(box["size"]) for box in boxes),
-    )
-
-
-def _step_from_json(step: Json) -> Step:
-    get = step.get
-    return Step(
-        step["op"],
-        tuple(map(tuple, get("groups", ()))),
-        tuple(Cut(**cut) for cut in get("split", ())),
-        tuple(Cut(**cut) for cut in get("concat", ())),
-        get("reduce", ""),
-        tuple(map(tuple, get("pairs", ()))),
-        tuple(map(box_copy_from_json, get("transfers", ()))),
-        {int(rank): tuple(shape) for rank, shape in get("shapes", {}).items()},
-        tuple(get("in_shape", ())),
-        tuple(get("out_shape", ())),
-        _pieces_from_json(get("send")),
-        _pieces_from_json(get("receive")),
-    )
-
-
-def plan_from_json(answer: Json) -> Plan:
-    return Plan(
-        answer["fingerprint"],
-        Cost(**answer["cost"]),
-        tuple(map(_step_from_json, answer.get("steps", ()))),
-        tuple(answer.get("src_shape", ())),
-        tuple(answer.get("dst_shape", ())),
-    )
 
 
 def options_to_json(
@@ -172,11 +127,6 @@ def options_to_json(
         "sorted_groups": sorted_groups,
         "topology": topology_to_json(topology),
     }
-
-
-def meshes_to_json(src: Mesh, dst: Mesh) -> Json:
-    target = {} if dst == src else mesh_to_json(dst)
-    return mesh_to_json(src) | {f"to_{key}": value for key, value in target.items()}
 
 
 class PlanRequest(NamedTuple):
@@ -192,17 +142,27 @@ class PlanRequest(NamedTuple):
     topology: Topology | None = None
 
 
-def plan_request_to_json(request: PlanRequest) -> Json:
-    src, dst, shape, dtype = request[:4]
+def plan_request_to_json(
+    src: Layout, dst: Layout, shape: object, dtype: object, *options: Any
+) -> Json:
+    """Takes the fields of a PlanRequest."""
     if not (isinstance(src, Layout) and isinstance(dst, Layout)):
         raise TypeError(f"expected two Layouts, got {src!r} and {dst!r}")
-    tensor = {"from": str(src), "to": str(dst), "shape": shape, "dtype": dtype}
-    return meshes_to_json(src.mesh, dst.mesh) | tensor | options_to_json(*request[4:])
+    return {
+        "from": src._text,
+        "to": dst._text,
+        "shape": shape,
+        "dtype": dtype,
+        **meshes_to_json(src._mesh, dst._mesh),
+        **options_to_json(*options),
+    }
 
 
-def _plan(rank: int | None, *request: Any) -> Plan:
-    asking = {"rank": rank, "boxes": True}
-    return plan_from_json(ask(plan_request_to_json(PlanRequest(*request)) | asking))
+def _plan(rank: int | None, *fields: Any) -> Plan:
+    request = plan_request_to_json(*fields)
+    request["rank"] = rank
+    found: Plan = ask(request)
+    return found
 
 
 _remembered_plan = remembered(_plan)

@@ -8,12 +8,11 @@ from typing import NamedTuple
 from meshplan._client import Json, Progress, ask
 from meshplan._layout import Layout
 from meshplan._manifest import Manifest, manifest_to_json
-from meshplan._mesh import common_mesh
+from meshplan._mesh import common_mesh, meshes_to_json
 from meshplan._plan import (
     Cost,
     PlanRequest,
     Profile,
-    meshes_to_json,
     options_to_json,
     plan_request_to_json,
 )
@@ -65,9 +64,7 @@ def estimate(
         ),
         **options_to_json(steps, all_to_all, sorted_groups, topology),
     }
-    costs = ask(request, progress)["costs"]
-    rows = costs if matrix else [costs]
-    return [cost and Cost(**cost) for row in rows for cost in row]
+    return list(ask(request, progress))
 
 
 def rank_candidates(
@@ -75,17 +72,14 @@ def rank_candidates(
 ) -> list[Ranked]:
     """Placements of a model by estimated time, the quickest first and the refused last."""
     request = {"tensors": [], "candidates": [manifest_to_json(each) for each in candidates]}
-    return [
-        Ranked(r["candidate"], TransferCost(**r["cost"]) if "cost" in r else None, r.get("refusal"))
-        for r in ask(request, progress)["ranking"]
-    ]
+    return list(ask(request, progress))
 
 
 def warm(requests: Iterable[PlanRequest | Manifest], *, progress: Progress | None = None) -> Warmed:
     """Have the daemon, or without one this process, plan a job's requests ahead of its start."""
     listed: list[Json] = [
-        manifest_to_json(each) if isinstance(each, Manifest) else plan_request_to_json(each)
+        manifest_to_json(each) if isinstance(each, Manifest) else plan_request_to_json(*each)
         for each in requests
     ]
-    answer = ask({"warm": listed}, progress)
-    return Warmed(*(answer[name] for name in Warmed._fields))
+    warmed: Warmed = ask({"warm": listed}, progress)
+    return warmed

@@ -9,10 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from meshplan._client import Json
-from meshplan._documents import lower_keys, read_document
-
-_LINKS = ("intra", "inter")
+from meshplan import _native
+from meshplan._client import Json, remembered
+from meshplan._ids import indexed
 
 
 class Link(NamedTuple):
@@ -43,7 +42,8 @@ class Topology:
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Topology:
         """Read what `meshplan calibrate` prints."""
-        return topology_from_json(read_document("topology", Path(path)))
+        with Path(path).open("rb") as file:
+            return _native.read_topology(file.fileno(), os.fsencode(path))
 
     @cached_property
     def _hash(self) -> int:
@@ -54,21 +54,26 @@ class Topology:
         return self._hash
 
     def __repr__(self) -> str:
-        return f"Topology({', '.join(f'{name}={value!r}' for name, value in _given(self).items())})"
+        values = ((field, getattr(self, field.name)) for field in fields(self))
+        given = (f"{field.name}={value!r}" for field, value in values if value != field.default)
+        return f"Topology({', '.join(given)})"
 
 
-def _given(topology: Topology) -> Json:
-    values = ((field, getattr(topology, field.name)) for field in fields(topology))
-    return {field.name: value for field, value in values if value != field.default}
+def _link_to_json(link: Link) -> Json | None:
+    return None if link == _PRESET_LINK else Link(*link)._asdict()
 
 
 def topology_to_json(topology: Topology | None) -> Json | None:
-    if topology is None:
-        return None
-    return {k: Link(*v)._asdict() if k in _LINKS else v for k, v in _given(topology).items()}
+    return None if topology is None else _network_to_json(topology)
 
 
-def topology_from_json(given: Json) -> Topology:
-    members = lower_keys(given)
-    members |= {link: Link(**lower_keys(members.get(link, {}))) for link in _LINKS}
-    return Topology(**members)
+@remembered
+def _network_to_json(topology: Topology) -> Json:
+    return {
+        "ranks_per_node": topology.ranks_per_node,
+        "nodes": None if topology.nodes is None else indexed("topology.nodes", topology.nodes),
+        "preset": topology.preset,
+        "intra": _link_to_json(topology.intra),
+        "inter": _link_to_json(topology.inter),
+        "base_latency_ns": topology.base_latency_ns or None,
+    }

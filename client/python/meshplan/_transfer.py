@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
-from meshplan._client import Json, Progress, ask
+from meshplan import _native
+from meshplan._client import Progress, ask
 from meshplan._layout import Shape
+from meshplan._lazy import Lazy
 from meshplan._manifest import Manifest, manifest_to_json
-from meshplan._plan import box_copy_from_json
 
 
 class TransferCost(NamedTuple):
@@ -23,39 +25,52 @@ class TransferCost(NamedTuple):
 
 
 class WeightCopy(NamedTuple):
-    """A box of one weight, by its place in the manifest, that goes from rank `src` to `dst`."""
+    """The same box of several weights in turn, each named by its place in the manifest."""
 
-    weight: int
-    src_weight: int  # whose buffer is read: another only if weights are tied
-    relay: bool  # reads the sender's target buffer, which an earlier round filled
-    src: int
-    dst: int
+    weights: tuple[int, ...]
+    src_weights: tuple[int, ...]  # whose buffers are read: others only if weights are tied
+    relay: bool  # reads the sender's target buffers, which an earlier round filled
     src_offset: Shape
     dst_offset: Shape
     size: Shape
 
 
+class Message(NamedTuple):
+    """All that goes from rank `src` to `dst` in a round: its boxes end to end, in this order."""
+
+    src: int
+    dst: int
+    nbytes: int
+    copies: tuple[WeightCopy, ...]
+
+
+Round = tuple[Message, ...]
+
+
+class Rounds(Lazy[Round]):
+    def __init__(self, view: object, count: int) -> None:
+        super().__init__(functools.partial(_native.round, view), count)
+        self._view = view
+
+    def reach(self) -> tuple[dict[int, Shape], dict[int, Shape]]:
+        """Where the furthest box ends in each weight's source and target that the rank touches."""
+        return _native.reach(self._view)
+
+
 class TransferPlan(NamedTuple):
-    """The copies between two ranks in a round are one message, in the order listed."""
+    """`fingerprint` and `cost` are those of the whole plan, whichever rank asks."""
 
     fingerprint: str
     cost: TransferCost
-    rounds: tuple[tuple[WeightCopy, ...], ...]
+    rounds: Rounds
 
     def __repr__(self) -> str:
         return f"TransferPlan {self.fingerprint[:12]}: {self.cost}"
-
-
-def _copy_from_json(copy: Json) -> WeightCopy:
-    weight: int = copy["tensor"]
-    src_weight: int = copy.get("src_tensor", weight)
-    return WeightCopy(weight, src_weight, copy.get("relay", False), *box_copy_from_json(copy))
 
 
 def transfer(
     manifest: Manifest, *, rank: int | None = None, progress: Progress | None = None
 ) -> TransferPlan:
     """Plan a manifest, for one rank or for all. `progress(done, total)` hears of long work."""
-    answer = ask(manifest_to_json(manifest) | {"rank": rank}, progress)
-    rounds = tuple(tuple(map(_copy_from_json, copies)) for copies in answer["rounds"])
-    return TransferPlan(answer["fingerprint"], TransferCost(**answer["cost"]), rounds)
+    found: TransferPlan = ask(manifest_to_json(manifest) | {"rank": rank}, progress)
+    return found

@@ -1,5 +1,5 @@
-/* The C client in a capsule. Requests and answers are the JSON of `meshplan batch`. */
-#include "native.h"
+/* The C client in a capsule. */
+#include "objects.h"
 
 #include "json/query.h"
 
@@ -59,7 +59,8 @@ PyObject *native_counters(PyObject *Py_UNUSED(module), PyObject *capsule)
         return NULL;
     mp_client_counters counters = mp_client_read_counters(client);
     PyObject *dict = PyDict_New();
-#define PUT_COUNTER(name) native_dict_put(&dict, #name, PyLong_FromLongLong(counters.name));
+#define PUT_COUNTER(name) \
+    native_dict_put(&dict, PyUnicode_FromString(#name), PyLong_FromLongLong(counters.name));
     MP_CLIENT_COUNTER_MAP(PUT_COUNTER)
 #undef PUT_COUNTER
     return dict;
@@ -67,9 +68,7 @@ PyObject *native_counters(PyObject *Py_UNUSED(module), PyObject *capsule)
 
 typedef struct question {
     mp_client *client;
-    const char *text;
-    Py_ssize_t bytes;
-    PyObject *listener;
+    PyObject *listener, *mesh;
 } question;
 
 /* Lets Ctrl-C, or an exception from the listener, end long work. */
@@ -84,19 +83,29 @@ static bool report_progress(void *context, int64_t done, int64_t total)
     return go_on;
 }
 
-static mp_status print_answer(mp_arena *Py_UNUSED(arena), void *context, FILE *out, mp_error *err)
+static PyObject *answer(mp_arena *arena, const mp_json *request, void *context)
 {
     const question *asked = context;
     mp_progress progress = {report_progress, context};
-    return mp_json_ask(asked->client, asked->text, (size_t)asked->bytes, &progress, out, err);
+    mp_query query;
+    PyThreadState *thread = PyEval_SaveThread();
+    if (mp_json_read_query(arena, request, mp_json_method_of(request), &query) == MP_OK) {
+        query.progress = &progress;
+        mp_client_batch(asked->client, &query, 1);
+    }
+    PyEval_RestoreThread(thread);
+    PyObject *result = query.answer && !PyErr_Occurred() ? native_answer(&query, asked->mesh)
+                                                         : native_raise(&query.error);
+    mp_answer_release(query.answer);
+    return result;
 }
 
 PyObject *native_ask(PyObject *Py_UNUSED(module), PyObject *args)
 {
     question asked;
-    PyObject *capsule;
-    if (!PyArg_ParseTuple(args, "Os#O", &capsule, &asked.text, &asked.bytes, &asked.listener))
+    PyObject *capsule, *request;
+    if (!PyArg_UnpackTuple(args, "ask", 4, 4, &capsule, &request, &asked.listener, &asked.mesh))
         return NULL;
     asked.client = PyCapsule_GetPointer(capsule, capsule_name);
-    return asked.client ? native_print(print_answer, &asked) : NULL;
+    return asked.client ? native_with_request(request, answer, &asked) : NULL;
 }

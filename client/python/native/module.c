@@ -1,6 +1,4 @@
-#include "native.h"
-
-#include "json/query.h"
+#include "objects.h"
 
 PyObject *native_raise(const mp_error *err)
 {
@@ -8,58 +6,28 @@ PyObject *native_raise(const mp_error *err)
         return NULL;
     if (err->status == MP_ENOMEM)
         return PyErr_NoMemory();
-    PyObject *errors = PyImport_ImportModule("meshplan._errors");
-    if (!errors)
-        return NULL;
     PyObject *error =
-        PyObject_CallMethod(errors, "error_for", "ss", mp_status_name(err->status), err->message);
+        native_call(NAME_error_for, Py_BuildValue("ss", mp_status_name(err->status), err->message));
     if (error)
         PyErr_SetObject((PyObject *)Py_TYPE(error), error);
     Py_XDECREF(error);
-    Py_DECREF(errors);
     return NULL;
-}
-
-PyObject *native_print(native_printer *print, void *context)
-{
-    char *text = NULL;
-    size_t bytes = 0;
-    mp_error err = {.status = MP_ENOMEM};
-    mp_status status = MP_ENOMEM;
-
-    PyThreadState *thread = PyEval_SaveThread();
-    mp_arena *arena = mp_arena_new(MP_JSON_ARENA_BYTES);
-    FILE *out = open_memstream(&text, &bytes);
-    if (arena && out)
-        status = print(arena, context, out, &err);
-    if (out && (ferror(out) | fclose(out)) && status == MP_OK)
-        status = err.status = MP_ENOMEM;
-    mp_arena_free(arena);
-    PyEval_RestoreThread(thread);
-
-    PyObject *result = status == MP_OK && !PyErr_Occurred()
-                           ? PyUnicode_FromStringAndSize(text, (Py_ssize_t)bytes)
-                           : native_raise(&err);
-    free(text);
-    return result;
-}
-
-void native_dict_put(PyObject **dict, const char *key, PyObject *value)
-{
-    if (*dict && (!value || PyDict_SetItemString(*dict, key, value) != 0))
-        Py_CLEAR(*dict);
-    Py_XDECREF(value);
 }
 
 static PyMethodDef functions[] = {
     {"new_client", native_new_client, METH_VARARGS, NULL},
     {"counters", native_counters, METH_O, NULL},
     {"ask", native_ask, METH_VARARGS, NULL},
+    {"index_ids", native_index_ids, METH_VARARGS, NULL},
     {"parse_mesh", native_parse_mesh, METH_VARARGS, NULL},
     {"parse_layout", native_parse_layout, METH_VARARGS, NULL},
     {"parse_dtype", native_parse_dtype, METH_VARARGS, NULL},
     {"draw", native_draw, METH_VARARGS, NULL},
-    {"check_document", native_check_document, METH_VARARGS, NULL},
+    {"write_manifest", native_write_manifest, METH_O, NULL},
+    {"read_manifest", native_read_manifest, METH_VARARGS, NULL},
+    {"read_topology", native_read_topology, METH_VARARGS, NULL},
+    {"round", native_round, METH_VARARGS, NULL},
+    {"reach", native_reach, METH_O, NULL},
     {0},
 };
 

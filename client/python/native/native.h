@@ -1,4 +1,6 @@
-/* The extension's functions, and what they share. Types are in meshplan/_native.pyi. */
+/* The extension's functions, and what they share. Types are in meshplan/_native.pyi.
+ *
+ * Whatever returns an object returns a new reference, or NULL with an exception set. */
 #ifndef MESHPLAN_PYTHON_NATIVE_H
 #define MESHPLAN_PYTHON_NATIVE_H
 
@@ -6,25 +8,29 @@
 #define Py_LIMITED_API 0x030A0000
 #include <Python.h>
 
-#include "meshplan/arena.h"
-
-#include <stdio.h>
+#include "meshplan/client.h"
+#include "json/value.h"
 
 typedef PyObject *native_function(PyObject *module, PyObject *args);
 
 native_function native_new_client, native_counters, native_ask;
-native_function native_parse_mesh, native_parse_layout, native_parse_dtype;
-native_function native_draw, native_check_document;
+native_function native_index_ids, native_parse_mesh, native_parse_layout, native_parse_dtype;
+native_function native_draw, native_read_topology, native_read_manifest, native_write_manifest;
+native_function native_round, native_reach;
 
 /* Raises the exception for `err`, unless one is being raised already, and returns NULL. */
 PyObject *native_raise(const mp_error *err);
 
-/* Runs without the GIL. */
-typedef mp_status native_printer(mp_arena *arena, void *context, FILE *out, mp_error *err);
-/* What `print` writes, as a str; or its error, raised. */
-PyObject *native_print(native_printer *print, void *context);
+/* request.c */
+#define NATIVE_IDS_CAPSULE "meshplan.ids"
+typedef PyObject *native_work(mp_arena *arena, const mp_json *request, void *context);
+/* Gives `work` the request, which is written in Python as a line of `meshplan batch` would be. */
+PyObject *native_with_request(PyObject *request, native_work *work, void *context);
 
-/* Takes over `value`, which may be NULL after a failure. Then `*dict` is released and NULL too. */
-void native_dict_put(PyObject **dict, const char *key, PyObject *value);
+/* answers.c. `mesh` is the Mesh that an operator's layouts lie on. */
+PyObject *native_answer(const mp_query *query, PyObject *mesh);
+
+/* rounds.c: what meshplan._transfer.Rounds reads. It retains `view`. */
+PyObject *native_rounds(const mp_transfer_request *request, const mp_transfer_view *view);
 
 #endif

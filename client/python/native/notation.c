@@ -1,7 +1,32 @@
-/* The library's parsers of meshes, layouts and dtypes. */
-#include "native.h"
+/* The library's parsers of rank lists, meshes, layouts and dtypes. */
+#include "objects.h"
 
 #include "meshplan/layout.h"
+
+static void free_ids(PyObject *capsule)
+{
+    free(PyCapsule_GetPointer(capsule, NATIVE_IDS_CAPSULE));
+}
+
+PyObject *native_index_ids(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *field;
+    const void *values;
+    Py_ssize_t bytes;
+    if (!PyArg_ParseTuple(args, "sy#", &field, &values, &bytes))
+        return NULL;
+    mp_arena *arena = mp_arena_new(SIZE_MAX);
+    if (!arena)
+        return PyErr_NoMemory();
+    const mp_ids *ids;
+    mp_error err;
+    PyObject *capsule =
+        mp_ids_build(arena, field, values, (size_t)bytes / sizeof(int32_t), &ids, &err) == MP_OK
+            ? native_capsule(ids, mp_ids_bytes(ids), NATIVE_IDS_CAPSULE, free_ids)
+            : native_raise(&err);
+    mp_arena_free(arena);
+    return capsule;
+}
 
 static PyObject *describe_mesh(const mp_mesh *mesh)
 {
@@ -9,63 +34,41 @@ static PyObject *describe_mesh(const mp_mesh *mesh)
     mp_mesh_format(mesh, text);
     PyObject *sizes = PyDict_New();
     for (int axis = 0; axis < mesh->axis_count; axis++)
-        native_dict_put(&sizes, mesh->name[axis], PyLong_FromLong(mesh->size[axis]));
+        native_dict_put(&sizes, PyUnicode_FromString(mesh->name[axis]),
+                        PyLong_FromLong(mesh->size[axis]));
     return Py_BuildValue("sN", text, sizes);
 }
 
 PyObject *native_parse_mesh(PyObject *Py_UNUSED(module), PyObject *args)
 {
     mp_mesh_spec spec = {0};
-    const void *ranks;
-    Py_ssize_t bytes;
-    if (!PyArg_ParseTuple(args, "sz#", &spec.axes, &ranks, &bytes))
+    PyObject *ranks;
+    if (!PyArg_ParseTuple(args, "sO", &spec.axes, &ranks) ||
+        (ranks != Py_None && !(spec.ranks = PyCapsule_GetPointer(ranks, NATIVE_IDS_CAPSULE))))
         return NULL;
-    mp_arena *arena = mp_arena_new(SIZE_MAX);
-    if (!arena)
-        return PyErr_NoMemory();
-
     mp_mesh mesh;
     mp_error err;
-    size_t count = (size_t)bytes / sizeof(int32_t);
-    mp_status status =
-        ranks ? mp_ids_build(arena, "ranks", ranks, count, &spec.ranks, &err) : MP_OK;
-    if (status == MP_OK)
-        status = mp_mesh_parse(spec, "mesh", "ranks", &mesh, &err);
-    PyObject *result = status == MP_OK ? describe_mesh(&mesh) : native_raise(&err);
-    mp_arena_free(arena);
-    return result;
-}
-
-/* Like native_dict_put, for a new tuple. */
-static void tuple_put(PyObject **tuple, int index, PyObject *item)
-{
-    if (!*tuple)
-        Py_XDECREF(item);
-    else if (!item || PyTuple_SetItem(*tuple, index, item) != 0)
-        Py_CLEAR(*tuple);
+    return mp_mesh_parse(spec, "mesh", "ranks", &mesh, &err) == MP_OK ? describe_mesh(&mesh)
+                                                                      : native_raise(&err);
 }
 
 static PyObject *factors_of(const mp_sharding *sharding, const mp_mesh *mesh)
 {
-    PyObject *factors = PyTuple_New(sharding->count);
-    for (int i = 0; i < sharding->count; i++) {
-        int32_t factor = sharding->factor[i];
-        tuple_put(&factors, i,
-                  factor < 0 ? PyLong_FromLong(-factor) : PyUnicode_FromString(mesh->name[factor]));
-    }
-    return factors;
+    const int32_t *factor = sharding->factor;
+    return NATIVE_TUPLE(i, sharding->count,
+                        factor[i] < 0 ? PyLong_FromLong(-factor[i])
+                                      : PyUnicode_FromString(mesh->name[factor[i]]));
 }
 
 static PyObject *describe_layout(const mp_layout *layout, const mp_mesh *mesh)
 {
     char text[MP_LAYOUT_TEXT_BYTES];
     mp_layout_format(layout, mesh, text);
-    PyObject *dims = PyTuple_New(layout->ndim), *pending = PyDict_New();
-    for (int dim = 0; dim < layout->ndim; dim++)
-        tuple_put(&dims, dim, factors_of(&layout->dim[dim], mesh));
+    PyObject *dims = NATIVE_TUPLE(dim, layout->ndim, factors_of(&layout->dim[dim], mesh));
+    PyObject *pending = PyDict_New();
     for (int axis = 0; axis < mesh->axis_count; axis++)
         if (layout->pending[axis] != MP_REDUCE_NONE)
-            native_dict_put(&pending, mesh->name[axis],
+            native_dict_put(&pending, PyUnicode_FromString(mesh->name[axis]),
                             PyUnicode_FromString(mp_reduce_name(layout->pending[axis])));
     return Py_BuildValue("sNN", text, dims, pending);
 }

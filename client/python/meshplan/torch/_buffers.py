@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections import defaultdict
+import operator
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -11,10 +11,11 @@ import torch
 from torch.distributed.tensor import DTensor
 
 from meshplan import _native
-from meshplan._client import encode
+from meshplan._client import plain
 from meshplan._errors import InvalidArgumentError
-from meshplan._layout import Layout, Shape, Span
-from meshplan._manifest import Weight, stored
+from meshplan._layout import Layout, Shape, Tile
+from meshplan._manifest import Manifest, Stored, Weight
+from meshplan._transfer import Rounds
 from meshplan.torch._move import settled
 from meshplan.torch._placements import layout_of
 
@@ -30,9 +31,20 @@ class Key(NamedTuple):
         return f"{self.end}[{self.name!r}]"
 
 
+class _Need(NamedTuple):
+    dtype: torch.dtype
+    extents: Shape  # where the furthest box ends
+    layout: Layout | None  # if the buffer is exactly a tile
+    shape: Shape  # of the tensor that it is then a tile of
+
+
+def local_of(tensor: torch.Tensor) -> torch.Tensor:
+    return settled((tensor._local_tensor if isinstance(tensor, DTensor) else tensor).detach())
+
+
 @functools.cache
 def canonical_dtype(given: object) -> str:
-    return _native.parse_dtype("" if given is None else encode(given).strip('"'))
+    return _native.parse_dtype(given or "" if isinstance(given, str | None) else str(plain(given)))
 
 
 @functools.cache
@@ -48,8 +60,13 @@ def _torch_dtype(given: object) -> torch.dtype:
 
 
 @functools.lru_cache(maxsize=1024)
-def _tile(layout: Layout, shape: Shape, rank: int) -> tuple[tuple[Span, ...], ...] | None:
+def _tile(layout: Layout, shape: Shape, rank: int) -> Tile | None:
     return layout.tile(shape, rank) if rank in layout.mesh and not layout.pending else None
+
+
+@functools.lru_cache(maxsize=1024)
+def _tile_shape(layout: Layout, shape: Shape, rank: int) -> Shape:
+    return layout.local_shape(shape, rank)
 
 
 def _casts(dtype: torch.dtype) -> bool:
@@ -57,87 +74,119 @@ def _casts(dtype: torch.dtype) -> bool:
     return dtype.is_floating_point and dtype.itemsize >= 2
 
 
-class _Need:
-    def __init__(self, weight: Weight, layout: Layout | None) -> None:
-        self.shape, self.dtype = tuple(weight.shape), _torch_dtype(weight.dtype)
-        self.layout = layout  # if the buffer is exactly a tile
-        self.extents = [0] * len(self.shape)
-
-    def check(self, key: Key, given: torch.Tensor, rank: int) -> torch.Tensor:
-        local = settled((given._local_tensor if isinstance(given, DTensor) else given).detach())
-        cast = key.end == "source" and _casts(local.dtype) and _casts(self.dtype)
-        if local.dtype != self.dtype and not cast:
-            raise ValueError(f"{key} is {local.dtype}, but the manifest has {self.dtype}")
-        if local.is_meta:
-            raise ValueError(f"{key} is on the meta device, which holds no data")
-        expanded = any(n > 1 and not s for n, s in zip(local.shape, local.stride(), strict=True))
-        if key.end == "target" and (given.is_conj() or given.is_neg() or expanded):
-            raise ValueError(f"{key} is a conjugated, negated or expanded view: not writable")
-        if isinstance(given, DTensor) and any(p.is_partial() for p in given.placements):
-            raise ValueError(f"{key} has a pending reduction: {given.placements}")
-        fits = local.ndim == len(self.extents) and all(map(int.__ge__, local.shape, self.extents))
-        needed = f"at least {self.extents}"
-        if self.layout is not None:
-            tile = _tile(self.layout, self.shape, rank) or ()
-            extents = [sum(span.stop - span.start for span in spans) for spans in tile]
-            fits, needed = list(local.shape) == extents, str(extents)
-            if isinstance(given, DTensor) and _tile(layout_of(given), given.shape, rank) != tile:
-                raise ValueError(
-                    f"{key} of shape {list(given.shape)} lies as {layout_of(given)!r}, but the "
-                    f"manifest has {list(self.shape)} as {self.layout!r}"
-                )
-        if not fits:
-            raise ValueError(
-                f"{key} has shape {list(local.shape)} on rank {rank}; expected {needed}"
-            )
-        return local
+def _check_dtensor(key: Key, given: DTensor, need: _Need, rank: int) -> None:
+    if any(p.is_partial() for p in given.placements):
+        raise ValueError(f"{key} has a pending reduction: {given.placements}")
+    if need.layout is None:
+        return
+    if _tile(layout_of(given), given.shape, rank) != _tile(need.layout, need.shape, rank):
+        raise ValueError(
+            f"{key} of shape {list(given.shape)} lies as {layout_of(given)!r}, but the "
+            f"manifest has {list(need.shape)} as {need.layout!r}"
+        )
 
 
-def _reach(tensor: torch.Tensor) -> range:
-    last = sum((n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    return range(tensor.data_ptr(), tensor.data_ptr() + (last + 1) * tensor.itemsize)
+def _check_writable(key: Key, given: torch.Tensor, local: torch.Tensor) -> None:
+    strides = local.stride()
+    expanded = 0 in strides and any(
+        n > 1 and not s for n, s in zip(local.shape, strides, strict=True)
+    )
+    if expanded or given.is_conj() or given.is_neg():
+        raise ValueError(f"{key} is a conjugated, negated or expanded view: not writable")
+
+
+def _check_shape(key: Key, shape: Shape, need: _Need, rank: int) -> None:
+    if need.layout is None:
+        extents, bound = need.extents, "at least "
+        fits = len(shape) == len(extents) and all(map(operator.ge, shape, extents))
+    else:
+        extents, bound = _tile_shape(need.layout, need.shape, rank), ""
+        fits = shape == extents
+    if not fits:
+        raise ValueError(
+            f"{key} has shape {list(shape)} on rank {rank}; expected {bound}{list(extents)}"
+        )
+
+
+def _checked(key: Key, given: torch.Tensor, need: _Need, rank: int) -> torch.Tensor:
+    local = local_of(given)
+    cast = key.end == "source" and _casts(local.dtype) and _casts(need.dtype)
+    if local.dtype != need.dtype and not cast:
+        raise ValueError(f"{key} is {local.dtype}, but the manifest has {need.dtype}")
+    if local.is_meta:
+        raise ValueError(f"{key} is on the meta device, which holds no data")
+    if key.end == "target":
+        _check_writable(key, given, local)
+    if isinstance(given, DTensor):
+        _check_dtensor(key, given, need, rank)
+    _check_shape(key, local.shape, need, rank)
+    return local
+
+
+def _addresses(tensor: torch.Tensor) -> tuple[int, int]:
+    start, size = tensor.data_ptr(), tensor.nbytes
+    if not tensor.is_contiguous():
+        strides = tensor.stride()
+        size = (sum(map(operator.mul, tensor.shape, strides)) - sum(strides) + 1) * tensor.itemsize
+    return start, start + size
 
 
 def _refuse_overlap(buffers: Mapping[Key, torch.Tensor]) -> None:
     """A later round would read what an earlier one has overwritten."""
-    reaches = sorted(((_reach(t), key) for key, t in buffers.items()), key=lambda r: r[0].start)
-    furthest: dict[End, tuple[int, Key | None]] = defaultdict(lambda: (0, None))
-    for reach, key in reaches:
-        stop, other = furthest["source" if key.end == "target" else "target"]
-        if reach.start < stop:
+    furthest: dict[End, tuple[int, Key | None]] = {"source": (0, None), "target": (0, None)}
+    for start, stop, key in sorted((*_addresses(t), key) for key, t in buffers.items()):
+        other_stop, other = furthest["source" if key.end == "target" else "target"]
+        if start < other_stop:
             raise ValueError(f"{key} shares memory with {other}; give the target its own")
-        if reach.stop > furthest[key.end][0]:
-            furthest[key.end] = reach.stop, key
+        if stop > furthest[key.end][0]:
+            furthest[key.end] = stop, key
+
+
+class Buffers(NamedTuple):
+    """The local tensor that holds each weight, by the weight's place in the manifest."""
+
+    sources: dict[int, torch.Tensor]
+    targets: dict[int, torch.Tensor]
 
 
 class Needs:
     """What one rank's copies ask of its buffers."""
 
-    def __init__(self, rank: int) -> None:
+    def __init__(self, manifest: Manifest, rounds: Rounds, rank: int) -> None:
         self._rank = rank
         self._needs: dict[Key, _Need] = {}
+        weights, (read, written) = manifest.weights, rounds.reach()
+        self._sources = {w: self._add("source", weights[w], ends) for w, ends in read.items()}
+        self._targets = {w: self._add("target", weights[w], ends) for w, ends in written.items()}
+        # What each weight travels as.
+        self.dtypes = {w: _torch_dtype(weights[w].dtype) for w in read | written}
 
-    def add(self, end: End, weight: Weight, offset: Shape, size: Shape) -> tuple[Key, torch.dtype]:
-        """Notes a box, and returns its buffer and the dtype in which it travels."""
-        side = stored(weight.src if end == "source" else weight.dst)
-        assert side is not None
-        key = Key(end, side.buffer or weight.name)
-        if key not in self._needs:
-            alone = isinstance(side.where, Layout) and not side.buffer and not side.offset
-            self._needs[key] = _Need(weight, side.where if alone else None)  # type: ignore[arg-type]
-        need = self._needs[key]
-        if need.dtype != _torch_dtype(weight.dtype) or len(need.extents) != len(size):
-            raise ValueError(f"{key} holds tensors of different dtypes or numbers of dimensions")
-        need.extents = [max(e, o + n) for e, o, n in zip(need.extents, offset, size, strict=True)]
-        return key, need.dtype
+    def _add(self, end: End, weight: Weight, extents: Shape) -> Key:
+        side, name = weight.src if end == "source" else weight.dst, weight.name
+        if isinstance(side, Stored):
+            name = side.buffer or name
+            alone = not side.buffer and side.offset is None
+            side = side.where if alone and isinstance(side.where, Layout) else None
+        key, dtype = Key(end, name), _torch_dtype(weight.dtype)
+        if earlier := self._needs.get(key):
+            if earlier.dtype != dtype or len(earlier.extents) != len(extents):
+                raise ValueError(
+                    f"{key} holds tensors of different dtypes or numbers of dimensions"
+                )
+            side, extents = None, tuple(map(max, earlier.extents, extents))
+        self._needs[key] = _Need(dtype, extents, side, tuple(weight.shape))
+        return key
 
-    def bind(self, source: StateDict, target: StateDict) -> dict[Key, torch.Tensor]:
+    def bind(self, source: StateDict, target: StateDict) -> Buffers:
         """The local tensors, once they are known to hold every box."""
         buffers = {}
         for key, need in self._needs.items():
             given = (source if key.end == "source" else target).get(key.name)
             if given is None:
                 raise ValueError(f"{key} is missing on rank {self._rank}")
-            buffers[key] = need.check(key, given, self._rank)
+            buffers[key] = _checked(key, given, need, self._rank)
         _refuse_overlap(buffers)
-        return buffers
+        return Buffers(
+            {weight: buffers[key] for weight, key in self._sources.items()},
+            {weight: buffers[key] for weight, key in self._targets.items()},
+        )

@@ -12,13 +12,11 @@ from typing import NamedTuple
 import torch
 from torch.distributed.tensor import DTensor
 
-from meshplan._client import encode
-from meshplan._layout import Layout
+from meshplan._layout import Layout, remembered_layout
 from meshplan._manifest import Manifest, Weight
 from meshplan._mesh import Mesh
-from meshplan.torch._buffers import StateDict
+from meshplan.torch._buffers import StateDict, local_of
 from meshplan.torch._job import current_job
-from meshplan.torch._move import settled
 from meshplan.torch._placements import layout_of
 
 
@@ -33,7 +31,7 @@ class _Tensor(NamedTuple):
 
 def _sample(tensor: torch.Tensor) -> str:
     """A digest of a few values, which tells copies from different shards of one shape."""
-    local = settled((tensor._local_tensor if isinstance(tensor, DTensor) else tensor).detach())
+    local = local_of(tensor)
     if local.is_meta or not local.numel():
         return ""
     few = local[tuple(slice(None, None, extent // 8 + 1) for extent in local.shape)]
@@ -50,7 +48,7 @@ def _report(state_dicts: dict[str, StateDict], rank: int) -> str:
             if isinstance(tensor, DTensor):
                 layout = layout_of(tensor)
             elif isinstance(tensor, torch.Tensor):
-                layout = Layout.from_dims(alone, [()] * tensor.ndim)
+                layout = remembered_layout(alone, ",".join(["None"] * tensor.ndim))
             else:
                 continue
             if layout.mesh.ranks[0] != rank:
@@ -58,7 +56,7 @@ def _report(state_dicts: dict[str, StateDict], rank: int) -> str:
             described = list(tensor.shape), str(tensor.dtype), str(layout.mesh), str(layout)
             sample = _sample(tensor) if end == "source" else ""
             by_mesh[layout.mesh].append((_Tensor(end, name, *described), sample))
-    return encode([(mesh.ranks, held) for mesh, held in by_mesh.items()])
+    return json.dumps([(list(mesh.ranks), held) for mesh, held in by_mesh.items()])
 
 
 class _Copies:
@@ -70,7 +68,7 @@ class _Copies:
         self.first_rank_with: dict[str, int] = {}  # each sample
 
     def layout(self, mesh: Callable[[str, tuple[tuple[int, ...], ...]], Mesh]) -> Layout:
-        return Layout(mesh(self.tensor.axes, tuple(self.rank_lists)), self.tensor.layout)
+        return remembered_layout(mesh(self.tensor.axes, tuple(self.rank_lists)), self.tensor.layout)
 
 
 def _collect(reports: list[str]) -> dict[tuple[str, str], _Copies]:

@@ -4,79 +4,67 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+import json
 
 import torch
 
 import meshplan
-from meshplan._client import Progress, encode
+from meshplan._client import Progress
 from meshplan._manifest import Manifest
-from meshplan._transfer import TransferCost, WeightCopy
+from meshplan._transfer import Message, Round, TransferCost
 from meshplan.torch import _settings
-from meshplan.torch._buffers import End, Key, Needs, StateDict, canonical_dtype
+from meshplan.torch._buffers import Buffers, Needs, StateDict, canonical_dtype
 from meshplan.torch._job import current_job
 from meshplan.torch._team import Team
-from meshplan.torch._wire import Box, Channel, Parcel, box
+from meshplan.torch._wire import Channel, Parcel, box
 
 
-class _Part(NamedTuple):
-    key: Key
-    dtype: torch.dtype
-    box: Box
-
-
-class _Round:
-    def __init__(
-        self, copies: Iterable[WeightCopy], manifest: Manifest, needs: Needs, rank: int
-    ) -> None:
-        def part(end: End, weight: int, offset: tuple[int, ...], size: tuple[int, ...]) -> _Part:
-            return _Part(*needs.add(end, manifest.weights[weight], offset, size), box(offset, size))
-
-        self._sends: dict[int, list[_Part]] = defaultdict(list)
-        self._receives: dict[int, list[_Part]] = defaultdict(list)
-        for copy in copies:
-            if copy.src == rank:
-                end: End = "target" if copy.relay else "source"
-                self._sends[copy.dst].append(part(end, copy.src_weight, copy.src_offset, copy.size))
-            if copy.dst == rank:
-                self._receives[copy.src].append(
-                    part("target", copy.weight, copy.dst_offset, copy.size)
-                )
-        self._own = list(zip(self._receives.pop(rank, ()), self._sends.pop(rank, ()), strict=True))
-
-    @torch.inference_mode()  # in which alone an engine's inference tensors can be written
-    def run(
-        self, buffers: Mapping[Key, torch.Tensor], channel: Channel, device: torch.device
-    ) -> None:
-        def view(part: _Part) -> torch.Tensor:
-            return buffers[part.key][part.box]
-
-        def parcel(parts: list[_Part]) -> Parcel:
-            return Parcel([view(part) for part in parts], device, [part.dtype for part in parts])
-
-        channel.swap(
-            [((peer,), parcel(parts)) for peer, parts in self._sends.items()],
-            [(peer, parcel(parts)) for peer, parts in self._receives.items()],
-            [(view(to), view(of)) for to, of in self._own],
+def _read(message: Message, buffers: Buffers) -> list[torch.Tensor]:
+    views = []
+    for copy in message.copies:
+        held, index = (
+            buffers.targets if copy.relay else buffers.sources,
+            box(copy.src_offset, copy.size),
         )
+        views += [held[weight][index] for weight in copy.src_weights]
+    return views
+
+
+def _written(message: Message, buffers: Buffers) -> list[torch.Tensor]:
+    views = []
+    for copy in message.copies:
+        index = box(copy.dst_offset, copy.size)
+        views += [buffers.targets[weight][index] for weight in copy.weights]
+    return views
 
 
 class _Schedule:
+    """One rank's part of a manifest. It holds nothing for each box: there may be millions."""
+
     def __init__(self, manifest: Manifest, team: Team, rank: int) -> None:
-        self.team, self.settings = team, _settings.current
+        self.team, self.settings, self._rank = team, _settings.current, rank
         topology = team.place(manifest.topology or self.settings.topology)
-        placed = dataclasses.replace(manifest, topology=topology)
-        plan = meshplan.transfer(placed, rank=rank)
-        self.fingerprint, self.cost = plan.fingerprint, plan.cost
+        self.plan = meshplan.transfer(dataclasses.replace(manifest, topology=topology), rank=rank)
         # Names are no part of a plan, yet ranks that order them differently would swap weights.
-        names = encode([(w.name, canonical_dtype(w.dtype)) for w in manifest.weights])
+        names = json.dumps([f"{w.name} {canonical_dtype(w.dtype)}" for w in manifest.weights])
         digest = hashlib.blake2b(names.encode(), digest_size=6).hexdigest()
         self.request = f"transfer {len(manifest.weights)} tensors with names and dtypes #{digest}"
-        self.channel = Channel(team.group, plan.fingerprint, self.settings.transport)
-        self.needs = Needs(rank)
-        self.rounds = [_Round(copies, manifest, self.needs, rank) for copies in plan.rounds]
+        self.needs = Needs(manifest, self.plan.rounds, rank)
+        self._channel = Channel(team.group, self.plan.fingerprint, self.settings.transport)
+
+    @torch.inference_mode()  # in which alone an engine's inference tensors can be written
+    def run(self, messages: Round, buffers: Buffers, device: torch.device) -> None:
+        sends, receives = [], []
+        own: list[tuple[torch.Tensor, torch.Tensor]] = []
+        for message in messages:
+            if message.src == message.dst:
+                own += zip(_written(message, buffers), _read(message, buffers), strict=True)
+            elif message.src == self._rank:
+                dtypes = [self.needs.dtypes[w] for c in message.copies for w in c.src_weights]
+                sends.append(([message.dst], Parcel(_read(message, buffers), device, dtypes)))
+            else:
+                receives.append((message.src, Parcel(_written(message, buffers), device)))
+        self._channel.swap(sends, receives, own)
 
 
 def transfer(
@@ -113,10 +101,11 @@ def transfer(
         if not schedule or (schedule.team, schedule.settings) != (team, _settings.current):
             schedule = job.schedules[manifest] = _Schedule(manifest, team, job.rank)
         buffers = schedule.needs.bind(source, target)
-    team.compare(schedule.request, schedule.fingerprint)
+    plan = schedule.plan
+    team.compare(schedule.request, plan.fingerprint)
 
-    for done, each in enumerate(schedule.rounds, 1):
-        each.run(buffers, schedule.channel, team.group.wire(device))
+    for done, messages in enumerate(plan.rounds, 1):
+        schedule.run(messages, buffers, team.group.wire(device))
         if progress:
-            progress(done, len(schedule.rounds))
-    return schedule.cost
+            progress(done, len(plan.rounds))
+    return plan.cost

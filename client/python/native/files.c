@@ -1,0 +1,140 @@
+/* Topologies and manifests from files. The command's reader reads them, so both take the same. */
+#include "objects.h"
+
+#include "json/input.h"
+#include "json/manifest.h"
+#include "json/plan.h"
+
+/* Returns NULL with either an exception or `err` set. */
+typedef PyObject *file_reader(mp_arena *arena, const mp_json *file, mp_error *err);
+
+static PyObject *read_file(PyObject *args, file_reader *read)
+{
+    int descriptor;
+    const char *name;
+    if (!PyArg_ParseTuple(args, "iy", &descriptor, &name))
+        return NULL;
+    mp_arena *arena = mp_arena_new(MP_JSON_ARENA_BYTES);
+    if (!arena)
+        return PyErr_NoMemory();
+    mp_json file;
+    mp_error err = {0};
+    PyObject *result = NULL;
+    if (mp_json_load_open(arena, descriptor, name, &file, &err) == MP_OK &&
+        !(result = read(arena, &file, &err)))
+        mp_error_prefix(&err, err.status, "%s: ", name);
+    mp_arena_free(arena);
+    return result ? result : native_raise(&err);
+}
+
+static PyObject *unless_zero(int64_t value)
+{
+    return value ? PyLong_FromLongLong(value) : native_none();
+}
+
+static PyObject *ids_of(const mp_ids *ids)
+{
+    return ids ? native_int32s(mp_ids_values(ids), (size_t)mp_ids_count(ids)) : native_none();
+}
+
+static PyObject *link_of(mp_link link)
+{
+    return native_record(NAME_Link,
+                         native_int64s((int64_t[]){link.bytes_per_us, link.latency_ns}, 2));
+}
+
+static PyObject *topology_of(const mp_topology *t)
+{
+    return native_call(NAME_Topology,
+                       Py_BuildValue("NNzNNL", unless_zero(t->ranks_per_node), ids_of(t->nodes),
+                                     t->preset, link_of(t->intra), link_of(t->inter),
+                                     (long long)t->base_latency_ns));
+}
+
+static PyObject *read_topology(mp_arena *arena, const mp_json *file, mp_error *err)
+{
+    mp_topology topology = {0};
+    mp_json_place top = {.value = file, .arena = arena, .err = err};
+    return mp_json_read_fields(&top, mp_json_network_fields, &topology) == MP_OK
+               ? topology_of(&topology)
+               : NULL;
+}
+
+PyObject *native_read_topology(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return read_file(args, read_topology);
+}
+
+static PyObject *if_given(mp_numbers numbers)
+{
+    return numbers.count ? native_int64s(numbers.values, numbers.count) : native_none();
+}
+
+static const char *unless_empty(const char *text)
+{
+    return text && *text ? text : NULL;
+}
+
+static PyObject *piece_of(const mp_raw_piece *piece)
+{
+    return native_record(NAME_Piece,
+                         Py_BuildValue("iNNN", piece->rank, if_given(piece->offset),
+                                       if_given(piece->size), if_given(piece->local_offset)));
+}
+
+static PyObject *side_of(const mp_manifest *manifest, PyObject *meshes, size_t place, bool target)
+{
+    const mp_transfer_tensor *tensor = &manifest->request.tensors[place];
+    const mp_transfer_side *side = target ? &tensor->to : &tensor->from;
+    int32_t mesh = mp_transfer_mesh_of(manifest->problem, (int32_t)place, target);
+    if (mesh < 0 && !side->piece_count)
+        return native_none();
+    PyObject *where = mesh < 0 ? NATIVE_TUPLE(i, side->piece_count, piece_of(&side->pieces[i]))
+                               : native_call(NAME_remembered_layout,
+                                             Py_BuildValue("Osi", PyTuple_GetItem(meshes, mesh),
+                                                           side->layout ? side->layout : "",
+                                                           (int)tensor->shape.count));
+    if (mesh >= 0 && !unless_empty(side->buffer) && !side->offset.count)
+        return where;
+    return native_record(NAME_Stored, Py_BuildValue("NzN", where, unless_empty(side->buffer),
+                                                    if_given(side->offset)));
+}
+
+static PyObject *weight_of(const mp_manifest *manifest, PyObject *meshes, size_t place)
+{
+    const mp_transfer_tensor *t = &manifest->request.tensors[place];
+    return native_record(NAME_Weight,
+                         Py_BuildValue("sNzNNNz", t->name ? t->name : "",
+                                       native_int64s(t->shape.values, t->shape.count), t->dtype,
+                                       side_of(manifest, meshes, place, false),
+                                       side_of(manifest, meshes, place, true), if_given(t->align),
+                                       unless_empty(t->tied_to)));
+}
+
+static PyObject *mesh_of(mp_mesh_spec spec)
+{
+    return native_call(NAME_Mesh, Py_BuildValue("sN", spec.axes, ids_of(spec.ranks)));
+}
+
+/* The arguments of a Manifest. */
+static PyObject *read_manifest(mp_arena *arena, const mp_json *file, mp_error *err)
+{
+    mp_manifest manifest;
+    if (mp_manifest_read(arena, file, &manifest, err) != MP_OK)
+        return NULL;
+    const mp_transfer_request *r = &manifest.request;
+    PyObject *meshes = NATIVE_TUPLE(i, r->mesh_count, mesh_of(r->meshes[i].spec));
+    if (!meshes)
+        return NULL;
+    PyObject *arguments =
+        Py_BuildValue("NNNN", NATIVE_TUPLE(i, r->tensor_count, weight_of(&manifest, meshes, i)),
+                      mp_topology_given(&r->topology) ? topology_of(&r->topology) : native_none(),
+                      unless_zero(r->max_round_bytes), unless_zero(r->max_round_ops));
+    Py_DECREF(meshes);
+    return arguments;
+}
+
+PyObject *native_read_manifest(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return read_file(args, read_manifest);
+}
