@@ -62,11 +62,12 @@ static mp_status plan_traffic(mp_builder *b, const mp_transfer_plan **out)
 {
     mp_tables *t = &b->tables;
     mp_transfer_cost cost;
-    t->stops.count = t->routes.count = t->lanes.count = t->turns.count = 0;
+    t->stops.count = t->routes.count = t->lanes.count = t->shortcuts.count = t->turns.count = 0;
     MP_TRY(mp_split_home_deliveries(b));
     MP_TRY(mp_choose_grain(b));
     MP_TRY(mp_lay_routes(b));
     MP_TRY(mp_deal_lanes(b));
+    MP_TRY(mp_add_shortcuts(b));
     MP_TRY(mp_pace_rounds(b, &cost));
     return mp_tables_pack(b->arena, t, &cost, out, b->err);
 }
@@ -87,6 +88,7 @@ static mp_status plan_near_floor(mp_builder *b, const mp_transfer_plan **best)
             break;
         const mp_transfer_plan *tried = NULL;
         b->deliveries = listed;
+        mp_weigh_audiences(b);
         b->routes_in_floor = routes_in_floor[i];
         mp_status status = mp_choose_outlets(b);
         if (status == MP_OK)

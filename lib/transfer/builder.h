@@ -13,11 +13,16 @@ typedef struct mp_audience {
     mp_range routes;
 } mp_audience;
 
+/* Bundles that go by the routes of their whole audience, though some of its nodes hold them. */
+typedef struct mp_party {
+    mp_set homes; /* the sites on those nodes */
+    int64_t bytes;
+} mp_party;
+
 /* A part of a bundle, from any of some holders to some of its takers. */
 typedef struct mp_delivery {
     int32_t bundle, senders, audience;
     int64_t first_byte, bytes; /* in its bundle's stream */
-    int64_t offset_bytes;      /* in its audience's stream */
 } mp_delivery;
 
 typedef MP_LIST(mp_delivery) mp_deliveries;
@@ -40,6 +45,8 @@ typedef struct mp_builder {
 
     mp_interner audience_keys;
     MP_LIST(mp_audience) audiences;
+    MP_LIST(mp_party) parties;
+    int32_t *party_of; /* for each bundle, or -1 */
     mp_deliveries deliveries;
     int64_t floor_bytes;
     bool pools_overlap;      /* some worker both sends to other nodes and takes from them */
@@ -59,6 +66,19 @@ mp_status mp_builder_set(mp_builder *b, const int32_t *workers, int32_t count, i
 mp_status mp_builder_scratch_set(mp_builder *b, int32_t *set);
 /* The set's members, in a copy that stays put while more sets are made. */
 mp_set mp_builder_members(const mp_builder *b, int32_t set);
+
+/* The members on the node of `worker`. */
+static inline mp_set mp_set_on_node(const mp_builder *b, mp_set set, int32_t worker)
+{
+    mp_range node = b->node_of[worker];
+    set = mp_set_from(set, node.first);
+    return (mp_set){set.at, mp_set_below(set, node.first + node.count)};
+}
+
+static inline const mp_party *mp_party_of(const mp_builder *b, int32_t bundle)
+{
+    return b->party_of[bundle] < 0 ? NULL : &b->parties.at[b->party_of[bundle]];
+}
 
 /* The first site of a delivery's audience. */
 static inline mp_set mp_delivery_site(const mp_builder *b, const mp_delivery *delivery)
@@ -102,6 +122,7 @@ mp_status mp_split_home_deliveries(mp_builder *b);
 mp_status mp_choose_grain(mp_builder *b);
 mp_status mp_lay_routes(mp_builder *b);
 mp_status mp_deal_lanes(mp_builder *b);
+mp_status mp_add_shortcuts(mp_builder *b);
 mp_status mp_pace_rounds(mp_builder *b, mp_transfer_cost *cost);
 /* Puts new lanes in place of the plan's, which it leaves as they were, if any can take shifts. */
 mp_status mp_assign_shifts(mp_builder *b, int64_t busiest_link_bytes);
@@ -109,6 +130,9 @@ mp_status mp_take_turns(mp_builder *b);
 
 /* The number of the audience with these sites, `at_home` and `outlet`. */
 mp_status mp_builder_audience(mp_builder *b, mp_audience wanted, int32_t *audience);
+
+/* Sets each audience's `bytes` from the deliveries. */
+void mp_weigh_audiences(mp_builder *b);
 
 typedef struct mp_share {
     int64_t bytes;

@@ -1,14 +1,39 @@
 /* Sorts a bundle's takers by where the data is nearest: on the taker itself, on its node, or on
- * another node. */
+ * another node.
+ *
+ * The other nodes are an audience, with routes of its own. But when each of n nodes holds a part of
+ * what all want, that would make n audiences of n - 1 nodes. Such small parts become parties of the
+ * one audience of all n. */
 #include "transfer/builder.h"
+
+enum {
+    MOST_SITES_WITHOUT_PARTIES = 16,
+    PARTIES_IN_AUDIENCE = 8, /* a party is at most this part of its audience's bytes */
+    /* A party's home relays as much as any node, and its own data comes on top. So that is at most
+     * this part of what it takes. */
+    OWN_SHARE = 56,
+};
+
+/* The bundles with the same takers, some of which share the same nodes with holders. */
+typedef struct overlap {
+    int32_t takers;
+    mp_set nodes; /* the first worker of each */
+    int64_t bytes;
+    int32_t audience; /* -1 if no node is left */
+    int32_t party;
+} overlap;
 
 typedef struct sorter {
     mp_builder *b;
-    /* A set of takers, then the first worker of each node where they need not look abroad. */
-    mp_indices key;
-    mp_interner keys;
-    mp_indices remote_audiences; /* for each key; -1 if no node is left */
-    mp_indices sites;
+    mp_interner keys; /* an overlap's takers and nodes */
+    MP_LIST(overlap) overlaps;
+    int32_t *overlap_of; /* for each bundle, or -1 */
+    /* For each set of takers. */
+    int64_t *wanted_bytes;
+    int32_t *whole_audience;
+    /* For each node, at its first worker: what it wants, and its share in sending the overlaps. */
+    int64_t *node_wanted_bytes, *node_own_bytes;
+    mp_indices key, sites;
 } sorter;
 
 mp_status mp_builder_audience(mp_builder *b, mp_audience wanted, int32_t *audience)
@@ -24,40 +49,36 @@ mp_status mp_builder_audience(mp_builder *b, mp_audience wanted, int32_t *audien
     return mp_builder_spend(b, wanted.sites.count);
 }
 
-static mp_delivery whole_bundle(const mp_builder *b, int32_t bundle, int32_t senders)
+void mp_weigh_audiences(mp_builder *b)
 {
-    const mp_bundle *whole = &b->tables.bundles.at[bundle];
-    return (mp_delivery){
-        .bundle = bundle, .senders = senders, .bytes = whole->elements * whole->item_bytes};
+    for (int32_t k = 0; k < b->audiences.count; k++)
+        b->audiences.at[k].bytes = 0;
+    for (int32_t i = 0; i < b->deliveries.count; i++)
+        b->audiences.at[b->deliveries.at[i].audience].bytes += b->deliveries.at[i].bytes;
 }
 
-static mp_set members_from(mp_set set, int32_t worker)
+static mp_status deliver(mp_builder *b, int32_t bundle, int32_t senders, int32_t audience)
 {
-    int32_t below = mp_set_below(set, worker);
-    return (mp_set){set.at + below, set.count - below};
-}
-
-/* Takes off `set` the members that share the node of its first. */
-static mp_set take_node(const mp_builder *b, mp_set *set)
-{
-    mp_range node = b->node_of[set->at[0]];
-    mp_set here = *set;
-    *set = members_from(here, node.first + node.count);
-    here.count -= set->count;
-    return here;
+    MP_PUSH(b->arena, b->deliveries, b->err,
+            (mp_delivery){.bundle = bundle,
+                          .senders = senders,
+                          .audience = audience,
+                          .bytes = mp_bundle_bytes(&b->tables.bundles.at[bundle])});
+    return MP_OK;
 }
 
 static mp_status deliver_at_home(mp_builder *b, int32_t bundle, int32_t senders, int32_t site)
 {
-    mp_delivery delivery = whole_bundle(b, bundle, senders);
-    MP_TRY(mp_builder_audience(b, (mp_audience){.sites = {&site, 1}, .at_home = true},
-                               &delivery.audience));
-    MP_PUSH(b->arena, b->deliveries, b->err, delivery);
-    return MP_OK;
+    int32_t audience;
+    MP_TRY(mp_builder_audience(b, (mp_audience){.sites = {&site, 1}, .at_home = true}, &audience));
+    return deliver(b, bundle, senders, audience);
 }
 
-static mp_status deliver_on_node(mp_builder *b, int32_t bundle, mp_set holders, mp_set takers)
+static mp_status deliver_on_node(mp_builder *b, int32_t number, int32_t node)
 {
+    const mp_bundle *bundle = &b->tables.bundles.at[number];
+    mp_set holders = mp_set_on_node(b, mp_builder_members(b, bundle->holders), node);
+    mp_set takers = mp_set_on_node(b, mp_builder_members(b, bundle->takers), node);
     int32_t senders, site;
     for (int32_t i = 0, places; i < takers.count; i += places) {
         places = mp_set_below(takers, takers.at[i] + 1) - i;
@@ -65,7 +86,7 @@ static mp_status deliver_on_node(mp_builder *b, int32_t bundle, mp_set holders, 
             continue;
         MP_TRY(mp_builder_set(b, takers.at + i, 1, &senders));
         MP_TRY(mp_builder_set(b, takers.at + i, places, &site));
-        MP_TRY(deliver_at_home(b, bundle, senders, site));
+        MP_TRY(deliver_at_home(b, number, senders, site));
     }
     for (int32_t i = 0; i < takers.count; i++)
         if (!mp_set_has(holders, takers.at[i]))
@@ -74,61 +95,125 @@ static mp_status deliver_on_node(mp_builder *b, int32_t bundle, mp_set holders, 
         return MP_OK;
     MP_TRY(mp_builder_scratch_set(b, &site));
     MP_TRY(mp_builder_set(b, holders.at, holders.count, &senders));
-    return deliver_at_home(b, bundle, senders, site);
+    return deliver_at_home(b, number, senders, site);
 }
 
-static mp_status list_all_sites(sorter *s, int32_t takers)
+/* Appends to the key the nodes that both sets have members on. */
+static mp_status list_shared_nodes(sorter *s, mp_set holders, mp_set takers)
 {
-    s->sites.count = 0;
-    for (mp_set rest = mp_builder_members(s->b, takers); rest.count;) {
-        mp_set here = take_node(s->b, &rest);
-        int32_t site;
-        MP_TRY(mp_builder_set(s->b, here.at, here.count, &site));
-        MP_PUSH(s->b->arena, s->sites, s->b->err, site);
+    mp_builder *b = s->b;
+    while (holders.count && takers.count) {
+        mp_range holding = b->node_of[holders.at[0]], taking = b->node_of[takers.at[0]];
+        if (holding.first == taking.first)
+            MP_PUSH(b->arena, s->key, b->err, holding.first);
+        if (holding.first < taking.first)
+            holders = mp_set_from(holders, taking.first);
+        else
+            takers = mp_set_from(takers, mp_max(holding.first, taking.first + taking.count));
+        MP_TRY(mp_builder_spend(b, 1));
     }
     return MP_OK;
+}
+
+static mp_status find_overlap(sorter *s, int32_t number)
+{
+    mp_builder *b = s->b;
+    const mp_bundle *bundle = &b->tables.bundles.at[number];
+    int32_t *found = &s->overlap_of[number];
+    s->wanted_bytes[bundle->takers] += mp_bundle_bytes(bundle);
+    s->key.count = 0;
+    MP_PUSH(b->arena, s->key, b->err, bundle->takers);
+    MP_TRY(list_shared_nodes(s, mp_builder_members(b, bundle->holders),
+                             mp_builder_members(b, bundle->takers)));
+    *found = -1;
+    if (s->key.count == 1)
+        return MP_OK;
+    MP_TRY(mp_intern(b->arena, &s->keys, s->key.at, (size_t)s->key.count * sizeof(int32_t), found,
+                     b->err));
+    const int32_t *key = s->keys.items.at[*found].data;
+    if (*found == s->overlaps.count)
+        MP_PUSH(b->arena, s->overlaps, b->err,
+                (overlap){.takers = key[0], .nodes = {key + 1, s->key.count - 1}, .party = -1});
+    s->overlaps.at[*found].bytes += mp_bundle_bytes(bundle);
+    return MP_OK;
+}
+
+static mp_status find_whole_audience(sorter *s, int32_t takers)
+{
+    mp_builder *b = s->b;
+    s->sites.count = 0;
+    for (mp_set rest = mp_builder_members(b, takers); rest.count;) {
+        mp_set here = mp_set_on_node(b, rest, rest.at[0]);
+        int32_t site;
+        MP_TRY(mp_builder_set(b, here.at, here.count, &site));
+        MP_PUSH(b->arena, s->sites, b->err, site);
+        s->node_wanted_bytes[b->node_of[here.at[0]].first] += s->wanted_bytes[takers];
+        rest = (mp_set){rest.at + here.count, rest.count - here.count};
+    }
+    return mp_builder_audience(b, (mp_audience){.sites = {s->sites.at, s->sites.count}},
+                               &s->whole_audience[takers]);
 }
 
 /* Starts after the first node that is left out, so that when all nodes send, each is near the root
  * of some routes and a leaf of others. */
-static mp_status list_other_sites(sorter *s, mp_set all, mp_set left_out)
+static mp_status leave_out_nodes(sorter *s, overlap *o)
 {
-    const mp_builder *b = s->b;
+    mp_builder *b = s->b;
+    mp_set all = b->audiences.at[o->audience].sites;
     s->sites.count = 0;
     for (int lap = 0; lap < 2; lap++) {
         for (int32_t i = 0; i < all.count; i++) {
             int32_t node = b->node_of[mp_builder_members(b, all.at[i]).at[0]].first;
-            if ((node < left_out.at[0]) == lap && !mp_set_has(left_out, node))
+            if ((node < o->nodes.at[0]) == lap && !mp_set_has(o->nodes, node))
                 MP_PUSH(b->arena, s->sites, b->err, all.at[i]);
         }
     }
+    o->audience = -1;
+    if (!s->sites.count)
+        return MP_OK;
+    return mp_builder_audience(b, (mp_audience){.sites = {s->sites.at, s->sites.count}},
+                               &o->audience);
+}
+
+static mp_status form_party(mp_builder *b, overlap *o)
+{
+    int32_t *homes;
+    MP_ALLOC(b->arena, homes, o->nodes.count, b->err);
+    for (int32_t i = 0; i < o->nodes.count; i++) {
+        mp_set site = mp_set_on_node(b, mp_builder_members(b, o->takers), o->nodes.at[i]);
+        MP_TRY(mp_builder_set(b, site.at, site.count, &homes[i]));
+    }
+    o->party = b->parties.count;
+    MP_PUSH(b->arena, b->parties, b->err, (mp_party){{homes, o->nodes.count}, o->bytes});
     return MP_OK;
 }
 
-/* The audience for the first `length` numbers of the key. */
-static mp_status find_remote_audience(sorter *s, int32_t length, int32_t *audience)
+static bool suits_party(const sorter *s, const overlap *o)
+{
+    int32_t sites = s->b->audiences.at[o->audience].sites.count;
+    bool suits = sites > mp_max(MOST_SITES_WITHOUT_PARTIES, o->nodes.count) &&
+                 o->bytes <= s->wanted_bytes[o->takers] / PARTIES_IN_AUDIENCE;
+    for (const int32_t *node = o->nodes.at; suits && node < o->nodes.at + o->nodes.count; node++)
+        suits = s->node_own_bytes[*node] <= s->node_wanted_bytes[*node] / OWN_SHARE;
+    return suits;
+}
+
+static mp_status find_audiences(sorter *s)
 {
     mp_builder *b = s->b;
-    int32_t number;
-    MP_TRY(mp_intern(b->arena, &s->keys, s->key.at, (size_t)length * sizeof(int32_t), &number,
-                     b->err));
-    if (number < s->remote_audiences.count) {
-        *audience = s->remote_audiences.at[number];
-        return MP_OK;
+    for (int32_t takers = 0, sets = b->tables.sets.count; takers < sets; takers++)
+        if (s->wanted_bytes[takers])
+            MP_TRY(find_whole_audience(s, takers));
+    for (int32_t k = 0; k < s->overlaps.count; k++) {
+        const overlap *o = &s->overlaps.at[k];
+        for (int32_t i = 0; i < o->nodes.count; i++)
+            s->node_own_bytes[o->nodes.at[i]] += o->bytes / o->nodes.count;
     }
-    MP_PUSH(b->arena, s->remote_audiences, b->err, -1);
-    if (length == 1) {
-        MP_TRY(list_all_sites(s, s->key.at[0]));
-    } else {
-        MP_TRY(find_remote_audience(s, 1, audience));
-        MP_TRY(list_other_sites(s, b->audiences.at[*audience].sites,
-                                (mp_set){s->key.at + 1, length - 1}));
+    for (int32_t k = 0; k < s->overlaps.count; k++) {
+        overlap *o = &s->overlaps.at[k];
+        o->audience = s->whole_audience[o->takers];
+        MP_TRY(suits_party(s, o) ? form_party(b, o) : leave_out_nodes(s, o));
     }
-    *audience = -1;
-    if (s->sites.count)
-        MP_TRY(mp_builder_audience(b, (mp_audience){.sites = {s->sites.at, s->sites.count}},
-                                   audience));
-    s->remote_audiences.at[number] = *audience;
     return MP_OK;
 }
 
@@ -136,35 +221,32 @@ static mp_status deliver_bundle(sorter *s, int32_t number)
 {
     mp_builder *b = s->b;
     const mp_bundle *bundle = &b->tables.bundles.at[number];
-    mp_set holders = mp_builder_members(b, bundle->holders);
-    mp_set takers = mp_builder_members(b, bundle->takers);
-    s->key.count = 0;
-    MP_PUSH(b->arena, s->key, b->err, bundle->takers);
-    while (holders.count && takers.count) {
-        int32_t holding = b->node_of[holders.at[0]].first, taking = b->node_of[takers.at[0]].first;
-        if (holding < taking) {
-            holders = members_from(holders, taking);
-        } else if (taking < holding) {
-            takers = members_from(takers, holding);
-        } else {
-            MP_PUSH(b->arena, s->key, b->err, holding);
-            MP_TRY(deliver_on_node(b, number, take_node(b, &holders), take_node(b, &takers)));
-        }
-        MP_TRY(mp_builder_spend(b, 1));
-    }
-    mp_delivery remote = whole_bundle(b, number, bundle->holders);
-    MP_TRY(find_remote_audience(s, s->key.count, &remote.audience));
-    if (remote.audience >= 0)
-        MP_PUSH(b->arena, b->deliveries, b->err, remote);
-    return MP_OK;
+    overlap o = {.audience = s->whole_audience[bundle->takers], .party = -1};
+    if (s->overlap_of[number] >= 0)
+        o = s->overlaps.at[s->overlap_of[number]];
+    b->party_of[number] = o.party;
+    for (int32_t i = 0; i < o.nodes.count && o.party < 0; i++)
+        MP_TRY(deliver_on_node(b, number, o.nodes.at[i]));
+    return o.audience < 0 ? MP_OK : deliver(b, number, bundle->holders, o.audience);
 }
 
 /* Each bundle's deliveries stand together, and the one to other nodes last. */
 mp_status mp_list_deliveries(mp_builder *b)
 {
     sorter s = {.b = b};
-    MP_RESERVE(b->arena, b->deliveries, b->tables.bundles.count, b->err);
-    for (int32_t bundle = 0; bundle < b->tables.bundles.count; bundle++)
+    int32_t bundles = b->tables.bundles.count, sets = b->tables.sets.count;
+    MP_ALLOC(b->arena, b->party_of, bundles, b->err);
+    MP_ALLOC(b->arena, s.overlap_of, bundles, b->err);
+    MP_ZEROED(b->arena, s.wanted_bytes, sets, b->err);
+    MP_ALLOC(b->arena, s.whole_audience, sets, b->err);
+    MP_ZEROED(b->arena, s.node_wanted_bytes, b->tables.workers.count, b->err);
+    MP_ZEROED(b->arena, s.node_own_bytes, b->tables.workers.count, b->err);
+    for (int32_t bundle = 0; bundle < bundles; bundle++)
+        MP_TRY(find_overlap(&s, bundle));
+    MP_TRY(find_audiences(&s));
+    MP_RESERVE(b->arena, b->deliveries, bundles, b->err);
+    for (int32_t bundle = 0; bundle < bundles; bundle++)
         MP_TRY(deliver_bundle(&s, bundle));
+    mp_weigh_audiences(b);
     return MP_OK;
 }

@@ -30,6 +30,9 @@ static mp_status add_up_demand(mp_builder *b, demand *out)
         for (int32_t i = 0; i < audience->sites.count; i++)
             out->taken[i < audience->at_home][audience->sites.at[i]] += heard[k];
     }
+    for (int32_t k = 0; k < b->parties.count; k++)
+        for (int32_t i = 0; i < b->parties.at[k].homes.count; i++)
+            out->taken[ABROAD][b->parties.at[k].homes.at[i]] -= b->parties.at[k].bytes;
     return MP_OK;
 }
 
@@ -136,6 +139,9 @@ mp_status mp_find_floor(mp_builder *b)
                 alone = 0;
             }
         }
+        const mp_party *party = mp_party_of(b, abroad->bundle);
+        for (int32_t k = 0; party && k < party->homes.count; k++, alone = 0)
+            enlist(b, &senders, party->homes.at[k], first);
         unaided[abroad->senders] += alone;
     }
     for (int32_t set = 0; set < t->sets.count; set++) {
@@ -217,5 +223,6 @@ mp_status mp_split_home_deliveries(mp_builder *b)
         else
             MP_PUSH(b->arena, b->deliveries, b->err, d);
     }
+    mp_weigh_audiences(b);
     return count_deliveries(b);
 }

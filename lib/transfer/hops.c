@@ -1,5 +1,7 @@
 #include "transfer/hops.h"
 
+#include <stdlib.h>
+
 typedef struct tour {
     const mp_tables *tables;
     int32_t worker;
@@ -12,37 +14,84 @@ static bool concerns(const tour *t, int32_t worker)
     return t->worker == MP_ALL_WORKERS || t->worker == worker;
 }
 
-/* The hop from the gateway of `origin` to the taker at `place` in `site`. */
-static mp_status relay(const tour *t, mp_hop hop, const mp_stop *origin, mp_set site, int32_t place)
+/* The hop that brings a route's data to the taker at `place` of a stop. It lacks its sender if the
+ * taker is the first gateway. */
+static inline mp_hop hop_to(const mp_tables *tables, int32_t route, const mp_stop *stop,
+                            int32_t place)
 {
-    mp_set origin_site = mp_tables_set(t->tables, origin->site);
+    mp_set site = mp_tables_set(tables, stop->site);
+    mp_hop hop = {.to = site.at[place],
+                  .to_repeat = mp_set_repeat(site, place),
+                  .lane = -1,
+                  .shortcut = -1,
+                  .route = route,
+                  .taker = stop->first_taker + place};
+    if (place == stop->gateway && stop->depth == 0)
+        return hop;
+    const mp_stop *origin =
+        place == stop->gateway ? mp_route_stops(tables, route) + stop->parent : stop;
+    mp_set origin_site = mp_tables_set(tables, origin->site);
     hop.from = origin_site.at[origin->gateway];
-    hop.to = site.at[place];
-    if (!concerns(t, hop.from) && !concerns(t, hop.to))
-        return MP_OK;
     hop.from_repeat = mp_set_repeat(origin_site, origin->gateway);
-    hop.to_repeat = mp_set_repeat(site, place);
     hop.delay = origin->depth + 1;
-    hop.turn_index += place;
-    hop.turn = t->tables->pacing.turns > 1 ? t->tables->turns.at[hop.turn_index] : 0;
-    return t->visit(t->context, &hop);
+    if (tables->pacing.turns > 1)
+        hop.turn = tables->turns.at[tables->routes.at[route].first_turn + hop.taker];
+    return hop;
 }
 
-static mp_status visit_route(const tour *t, int32_t number)
+static mp_hop relay_at_shortcut(const mp_tables *tables, int32_t route, int32_t number)
 {
-    const mp_route *route = &t->tables->routes.at[number];
-    const mp_stop *stops = t->tables->stops.at + route->stops.first;
-    mp_hop hop = {.lane = -1, .route = number, .turn_index = route->first_turn};
-    for (const mp_stop *stop = stops; stop < stops + route->stops.count; stop++) {
-        mp_set site = mp_tables_set(t->tables, stop->site);
+    const mp_shortcut *shortcut = &tables->shortcuts.at[number];
+    const mp_stop *stop = mp_route_stops(tables, route) + shortcut->stop;
+    return hop_to(tables, route, stop, shortcut->taker - stop->first_taker);
+}
+
+mp_hop mp_hop_replaced(const mp_tables *tables, const mp_hop *shortcut)
+{
+    return relay_at_shortcut(tables, shortcut->route, shortcut->shortcut);
+}
+
+static mp_status offer(const tour *t, mp_hop hop)
+{
+    return concerns(t, hop.from) || concerns(t, hop.to) ? t->visit(t->context, &hop) : MP_OK;
+}
+
+static mp_status visit_lane(const tour *t, int32_t number)
+{
+    const mp_tables *tables = t->tables;
+    const mp_lane *lane = &tables->lanes.at[number];
+    const mp_stop *first = mp_route_stops(tables, lane->route);
+    mp_hop hop = hop_to(tables, lane->route, first, first->gateway);
+    hop.lane = number;
+    hop.from = lane->sender;
+    hop.turn = lane->turn;
+    MP_TRY(offer(t, hop));
+    for (int32_t i = 0; i < lane->shortcuts.count; i++) {
+        const mp_shortcut *shortcut = &tables->shortcuts.at[lane->shortcuts.first + i];
+        hop = relay_at_shortcut(tables, lane->route, lane->shortcuts.first + i);
+        hop.lane = number;
+        hop.shortcut = lane->shortcuts.first + i;
+        hop.from = shortcut->sender;
+        hop.from_repeat = 0;
+        hop.turn = shortcut->turn;
+        MP_TRY(offer(t, hop));
+    }
+    return MP_OK;
+}
+
+static mp_status visit_route(const tour *t, int32_t route)
+{
+    const mp_tables *tables = t->tables;
+    const mp_stop *stops = mp_route_stops(tables, route);
+    for (const mp_stop *stop = stops; stop < stops + tables->routes.at[route].stops.count; stop++) {
+        mp_set site = mp_tables_set(tables, stop->site);
         if (stop > stops)
-            MP_TRY(relay(t, hop, &stops[stop->parent], site, stop->gateway));
+            MP_TRY(offer(t, hop_to(tables, route, stop, stop->gateway)));
         bool elsewhere = t->worker != MP_ALL_WORKERS &&
                          (t->worker < site.at[0] || t->worker > site.at[site.count - 1]);
         for (int32_t place = 0; place < site.count && !elsewhere; place++)
             if (place != stop->gateway)
-                MP_TRY(relay(t, hop, stop, site, place));
-        hop.turn_index += site.count;
+                MP_TRY(offer(t, hop_to(tables, route, stop, place)));
     }
     return MP_OK;
 }
@@ -51,22 +100,24 @@ mp_status mp_hops_visit(const mp_tables *tables, int32_t worker, mp_hop_visitor 
                         void *context)
 {
     tour t = {tables, worker, visit, context};
-    for (int32_t number = 0; number < tables->lanes.count; number++) {
-        const mp_lane *lane = &tables->lanes.at[number];
-        const mp_stop *first = &tables->stops.at[tables->routes.at[lane->route].stops.first];
-        mp_set site = mp_tables_set(tables, first->site);
-        mp_hop hop = {.from = lane->sender,
-                      .to = site.at[first->gateway],
-                      .to_repeat = mp_set_repeat(site, first->gateway),
-                      .lane = number,
-                      .route = lane->route,
-                      .turn = lane->turn};
-        if (concerns(&t, hop.from) || concerns(&t, hop.to))
-            MP_TRY(visit(context, &hop));
-    }
+    for (int32_t lane = 0; lane < tables->lanes.count; lane++)
+        MP_TRY(visit_lane(&t, lane));
     for (int32_t route = 0; route < tables->routes.count; route++)
         MP_TRY(visit_route(&t, route));
     return MP_OK;
+}
+
+int mp_compare_shortcuts(const void *left, const void *right)
+{
+    return mp_compare(((const mp_shortcut *)left)->taker, ((const mp_shortcut *)right)->taker);
+}
+
+bool mp_relay_carries(const mp_tables *tables, const mp_hop *relay, const mp_lane *lane)
+{
+    return !lane->shortcuts.count ||
+           !bsearch(&(mp_shortcut){.taker = relay->taker},
+                    tables->shortcuts.at + lane->shortcuts.first, (size_t)lane->shortcuts.count,
+                    sizeof(mp_shortcut), mp_compare_shortcuts);
 }
 
 mp_status mp_flows_peaks(mp_arena *arena, const mp_tables *tables, const mp_flows *flows,
@@ -132,12 +183,4 @@ mp_status mp_lanes_by_route(mp_arena *arena, const mp_tables *tables, mp_buckets
     for (int32_t i = 0; i < tables->lanes.count; i++)
         route_of[i] = tables->lanes.at[i].route;
     return mp_buckets_build(arena, route_of, tables->lanes.count, tables->routes.count, out, err);
-}
-
-int64_t mp_route_takers(const mp_tables *tables, const mp_route *route)
-{
-    int64_t takers = 0;
-    for (int32_t i = 0; i < route->stops.count; i++)
-        takers += tables->sets.at[tables->stops.at[route->stops.first + i].site].count;
-    return takers;
 }

@@ -9,11 +9,12 @@ enum { MP_ALL_WORKERS = -1 };
 typedef struct mp_hop {
     int32_t from, to;               /* workers */
     int32_t from_repeat, to_repeat; /* which of a worker's places for the data */
-    int32_t lane;                   /* the lane that leaves its sender; -1 for a relay */
-    int32_t route;                  /* a relay carries all its lanes */
-    int32_t delay;                  /* in beats */
+    int32_t lane;                   /* that a holder sends; -1 for a relay */
+    int32_t shortcut;               /* among the plan's, or -1 */
+    int32_t route; /* a relay carries all its lanes that have no shortcut to the taker */
+    int32_t taker; /* among the route's */
+    int32_t delay; /* in beats */
     int32_t turn;
-    int32_t turn_index; /* a relay's, among the plan's turns */
 } mp_hop;
 
 typedef mp_status mp_hop_visitor(void *context, const mp_hop *hop);
@@ -22,7 +23,14 @@ typedef mp_status mp_hop_visitor(void *context, const mp_hop *hop);
 mp_status mp_hops_visit(const mp_tables *tables, int32_t worker, mp_hop_visitor *visit,
                         void *context);
 
-/* What a hop carries. */
+/* The relay that a shortcut takes its lane off. */
+mp_hop mp_hop_replaced(const mp_tables *tables, const mp_hop *shortcut);
+
+/* By taker. */
+int mp_compare_shortcuts(const void *left, const void *right);
+bool mp_relay_carries(const mp_tables *tables, const mp_hop *relay, const mp_lane *lane);
+
+/* What a hop carries. For a relay, the lanes that take shortcuts are counted in. */
 typedef struct mp_flow {
     int64_t bytes;
     int64_t slack_bytes; /* by which a slice may exceed an even share */
@@ -58,8 +66,5 @@ static inline bool mp_hop_leaves_node(const mp_tables *tables, const mp_hop *hop
 /* The lanes of each route, in order. */
 mp_status mp_lanes_by_route(mp_arena *arena, const mp_tables *tables, mp_buckets *out,
                             mp_error *err);
-
-/* The takers of all its stops. */
-int64_t mp_route_takers(const mp_tables *tables, const mp_route *route);
 
 #endif

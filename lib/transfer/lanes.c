@@ -4,12 +4,22 @@
 #include "transfer/builder.h"
 #include "transfer/stream.h"
 
-enum { STEPS_PER_LANE = 16 };
+enum {
+    STEPS_PER_LANE = 16,
+    /* A party of more than this part of its audience is cut among all the routes on its own, so
+     * that its homes are spared alike on each. */
+    SPREAD_SHARE = 256,
+};
+
+/* Deliveries end to end, which are cut evenly among an audience's routes. */
+typedef struct spread {
+    int64_t bytes;
+    int32_t first_route; /* cuts round down, so parties start at different ones */
+} spread;
 
 /* The route that takes the next lanes of a stripe. When the caps are tight, it is followed by a
  * twin with the same stops, whose hops can take other turns. */
 typedef struct stripe {
-    int64_t end_bytes; /* in its audience's stream */
     int64_t slack_bytes;
     int32_t route;
 } stripe;
@@ -19,14 +29,16 @@ typedef struct dealer {
     int64_t *load[2]; /* what each worker sends to other nodes, and inside its own */
     stripe *stripes;  /* for each route first laid */
     mp_share *senders;
+    spread *spreads;       /* for each audience, and then each party */
+    int64_t *offset_bytes; /* of each delivery in its spread */
 } dealer;
 
 /* Loads each gateway with what it passes on. */
-static void load_gateways(dealer *d, const mp_route *route, int64_t bytes)
+static void load_gateways(dealer *d, int32_t route, int64_t bytes)
 {
     const mp_tables *t = &d->b->tables;
-    const mp_stop *stops = t->stops.at + route->stops.first;
-    for (int32_t i = 0; i < route->stops.count; i++) {
+    const mp_stop *stops = mp_route_stops(t, route);
+    for (int32_t i = 0; i < t->routes.at[route].stops.count; i++) {
         d->load[true][mp_stop_gateway(t, &stops[i])] +=
             bytes * (t->sets.at[stops[i].site].count - 1);
         if (i > 0)
@@ -34,16 +46,40 @@ static void load_gateways(dealer *d, const mp_route *route, int64_t bytes)
     }
 }
 
-static void cut_stripes(dealer *d, const mp_audience *audience)
+static void open_stripes(dealer *d, const mp_audience *audience)
 {
-    int64_t begin = 0;
     for (int32_t i = 0; i < audience->routes.count; i++) {
         int32_t route = audience->routes.first + i;
-        int64_t end = mp_fraction(audience->bytes, i + 1, audience->routes.count);
-        d->stripes[route] = (stripe){.end_bytes = end, .route = route};
-        load_gateways(d, &d->b->tables.routes.at[route], end - begin);
-        begin = end;
+        d->stripes[route] = (stripe){.route = route};
+        load_gateways(d, route, audience->bytes / audience->routes.count);
     }
+}
+
+static spread *spread_of(const dealer *d, const mp_delivery *delivery)
+{
+    const mp_builder *b = d->b;
+    const mp_party *party = mp_party_of(b, delivery->bundle);
+    if (party && party->bytes > b->audiences.at[delivery->audience].bytes / SPREAD_SHARE)
+        return &d->spreads[b->audiences.count + b->party_of[delivery->bundle]];
+    return &d->spreads[delivery->audience];
+}
+
+static mp_status lay_spreads(dealer *d)
+{
+    mp_builder *b = d->b;
+    int32_t *started; /* for each audience, how many of its spreads */
+    MP_ZEROED(b->arena, started, b->audiences.count, b->err);
+    MP_ZEROED(b->arena, d->spreads, b->audiences.count + b->parties.count, b->err);
+    MP_ALLOC(b->arena, d->offset_bytes, b->deliveries.count, b->err);
+    for (int32_t i = 0; i < b->deliveries.count; i++) {
+        const mp_delivery *delivery = &b->deliveries.at[i];
+        spread *s = spread_of(d, delivery);
+        if (!s->bytes)
+            s->first_route = started[delivery->audience]++;
+        d->offset_bytes[i] = s->bytes;
+        s->bytes += delivery->bytes;
+    }
+    return MP_OK;
 }
 
 static mp_status add_lane(dealer *d, mp_lane lane, stripe *along)
@@ -64,20 +100,24 @@ static mp_status add_lane(dealer *d, mp_lane lane, stripe *along)
 }
 
 /* Deals a delivery to the senders from `*next` on, using up their shares. */
-static mp_status deal(dealer *d, const mp_delivery *delivery, mp_share **next)
+static mp_status deal(dealer *d, int32_t number, mp_share **next)
 {
     const mp_tables *t = &d->b->tables;
+    const mp_delivery *delivery = &d->b->deliveries.at[number];
     const mp_bundle *bundle = &t->bundles.at[delivery->bundle];
-    stripe *along = d->stripes + d->b->audiences.at[delivery->audience].routes.first;
+    const spread *whole = spread_of(d, delivery);
+    mp_range routes = d->b->audiences.at[delivery->audience].routes;
+    int64_t offset = d->offset_bytes[number];
+    int32_t part = (int32_t)(offset / (whole->bytes / routes.count + 1));
     mp_lane lane = {.bundle = delivery->bundle,
                     .shift = {0, 1},
                     .end = mp_stream_snap(t, bundle, delivery->first_byte / bundle->item_bytes)};
     for (int64_t at = 0, bytes = delivery->bytes; at < bytes;) {
-        while (along->end_bytes <= delivery->offset_bytes + at)
-            along++;
+        int64_t stripe_end;
+        while ((stripe_end = mp_fraction(whole->bytes, part + 1, routes.count) - offset) <= at)
+            part++;
         while (!(*next)->bytes)
             ++*next;
-        int64_t stripe_end = along->end_bytes - delivery->offset_bytes;
         int64_t step = mp_min(mp_min(bytes, stripe_end) - at, (*next)->bytes);
         at += step;
         (*next)->bytes -= step;
@@ -85,7 +125,8 @@ static mp_status deal(dealer *d, const mp_delivery *delivery, mp_share **next)
         lane.end = mp_stream_snap(t, bundle, (delivery->first_byte + at) / bundle->item_bytes);
         lane.sender = (*next)->worker;
         if (lane.begin < lane.end)
-            MP_TRY(add_lane(d, lane, along));
+            MP_TRY(add_lane(
+                d, lane, &d->stripes[routes.first + (whole->first_route + part) % routes.count]));
     }
     return MP_OK;
 }
@@ -106,7 +147,7 @@ static mp_status deal_pool(dealer *d, const int32_t *deliveries, int32_t count)
     mp_level(b, d->load[at_home], at_home, bytes, d->senders, senders);
     mp_share *next = d->senders;
     for (int32_t i = 0; i < count; i++)
-        MP_TRY(deal(d, &all[deliveries[i]], &next));
+        MP_TRY(deal(d, deliveries[i], &next));
     return MP_OK;
 }
 
@@ -146,6 +187,7 @@ mp_status mp_deal_lanes(mp_builder *b)
                (int64_t)b->deliveries.count + b->tables.routes.count + workers, b->err);
     MP_ALLOC(b->arena, d.stripes, b->tables.routes.count, b->err);
     for (int32_t k = 0; k < b->audiences.count; k++)
-        cut_stripes(&d, &b->audiences.at[k]);
+        open_stripes(&d, &b->audiences.at[k]);
+    MP_TRY(lay_spreads(&d));
     return deal_pools(&d);
 }

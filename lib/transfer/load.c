@@ -287,6 +287,7 @@ static mp_status check_routes(checker *c)
         const mp_route *route = &t->routes.at[k];
         REQUIRE(route->stops.count && fits(route->stops, t->stops.count), "a route has no stops");
         const mp_stop *stops = t->stops.at + route->stops.first;
+        int64_t takers = 0;
         for (int32_t i = 0; i < route->stops.count; i++) {
             const mp_stop *stop = &stops[i];
             REQUIRE(within(stop->site, t->sets.count) &&
@@ -296,9 +297,10 @@ static mp_status check_routes(checker *c)
                             stop->depth < MP_MAX_ROUTE_DEPTH
                       : stop->depth == 0,
                     "a relay runs before its data");
+            REQUIRE(stop->first_taker == takers, "a route misnumbers its takers");
+            takers += t->sets.at[stop->site].count;
             c->reached[k] = plus(c->reached[k], c->places[stop->site]);
         }
-        int64_t takers = mp_route_takers(t, route);
         MP_TRY(spend(c, takers));
         REQUIRE(t->pacing.turns == 1
                     ? route->first_turn == 0
@@ -307,6 +309,27 @@ static mp_status check_routes(checker *c)
     }
     for (int32_t i = 0; i < t->turns.count; i++)
         REQUIRE(within(t->turns.at[i], t->pacing.turns), "a hop has no turn");
+    return MP_OK;
+}
+
+/* A shortcut stands in for one relay, so it leaves the count of arrivals as it is. */
+static mp_status check_shortcuts(checker *c, const mp_lane *lane)
+{
+    const mp_tables *t = &c->t;
+    const mp_stop *stops = mp_route_stops(t, lane->route);
+    REQUIRE(fits(lane->shortcuts, t->shortcuts.count), "a lane has no shortcuts");
+    MP_TRY(spend(c, lane->shortcuts.count));
+    for (int32_t i = 0; i < lane->shortcuts.count; i++) {
+        const mp_shortcut *s = &t->shortcuts.at[lane->shortcuts.first + i];
+        REQUIRE(within(s->stop, t->routes.at[lane->route].stops.count) &&
+                    within((int64_t)s->taker - stops[s->stop].first_taker,
+                           t->sets.at[stops[s->stop].site].count) &&
+                    s->taker != stops->gateway && (!i || s[-1].taker < s->taker) &&
+                    within(s->turn, t->pacing.turns),
+                "a shortcut replaces no relay");
+        REQUIRE(mp_set_has(mp_tables_set(t, t->bundles.at[lane->bundle].holders), s->sender),
+                "a sender lacks its data");
+    }
     return MP_OK;
 }
 
@@ -326,6 +349,7 @@ static mp_status check_lanes(checker *c)
                 "a lane does not lie between two cuts");
         REQUIRE(mp_set_has(mp_tables_set(t, bundle->holders), lane->sender),
                 "a sender lacks its data");
+        MP_TRY(check_shortcuts(c, lane));
         weight positions = interval(c, POSITION, 0, lane->begin, lane->end);
         c->delivered[lane->bundle] =
             plus(c->delivered[lane->bundle], times(positions, c->reached[lane->route]));

@@ -30,35 +30,57 @@ static port *port_of(const meter *m, int32_t turn, int32_t worker, int end)
                      end];
 }
 
-static mp_status load_ports(void *context, const mp_hop *hop)
+static void load_link(meter *m, const mp_hop *hop, int64_t bytes)
 {
-    meter *m = context;
-    const mp_flow *flow = mp_hop_flow(&m->flows, hop);
-    if (!flow->bytes)
-        return MP_OK;
+    if (hop->from == hop->to) {
+        m->cost.local_bytes += bytes;
+        return;
+    }
     int link = mp_hop_leaves_node(m->tables, hop);
-    int64_t carried = hop->from == hop->to ? 0 : flow->bytes;
-    m->cost.local_bytes += flow->bytes - carried;
-    *(link == INTER ? &m->cost.inter_node_bytes : &m->cost.intra_node_bytes) += carried;
-    m->delay = (int32_t)mp_max(m->delay, hop->delay);
+    *(link == INTER ? &m->cost.inter_node_bytes : &m->cost.intra_node_bytes) += bytes;
     m->link_delay = (int32_t)mp_max(m->link_delay, link == INTER ? hop->delay : 0);
     for (int end = 0; end < ENDS; end++) {
         port *p = port_of(m, hop->turn, end == SENT ? hop->from : hop->to, end);
-        p->link_bytes[link] += carried;
-        p->relayed_bytes[link] += hop->delay ? carried : 0;
-        p->flow.bytes += flow->bytes;
-        p->flow.slack_bytes += flow->slack_bytes;
-        if (hop->lane >= 0) {
-            m->port_of_lane[end][hop->lane] = (int32_t)(p - m->ports);
-        } else {
-            p->flow.slice_bytes += flow->slice_bytes;
-            p->hops++;
-        }
+        p->link_bytes[link] += bytes;
+        p->relayed_bytes[link] += hop->delay ? bytes : 0;
     }
+}
+
+static void load_port(meter *m, const mp_hop *hop, int end, const mp_flow *flow)
+{
+    port *p = port_of(m, hop->turn, end == SENT ? hop->from : hop->to, end);
+    p->flow.bytes += flow->bytes;
+    p->flow.slack_bytes += flow->slack_bytes;
+    if (hop->lane >= 0 && hop->shortcut < 0) {
+        m->port_of_lane[end][hop->lane] = (int32_t)(p - m->ports);
+    } else {
+        p->flow.slice_bytes += flow->slice_bytes;
+        p->hops++;
+    }
+}
+
+static mp_status load_hop(void *context, const mp_hop *hop)
+{
+    static const mp_flow nothing = {0};
+    meter *m = context;
+    const mp_flow *flow = mp_hop_flow(&m->flows, hop), *taken = flow;
+    if (!flow->bytes)
+        return MP_OK;
+    m->delay = (int32_t)mp_max(m->delay, hop->delay);
+    load_link(m, hop, flow->bytes);
+    if (hop->shortcut >= 0) {
+        mp_hop relay = mp_hop_replaced(m->tables, hop);
+        load_link(m, &relay, -flow->bytes);
+        /* The relay's flow keeps room for the lane. */
+        taken = relay.turn == hop->turn ? &nothing : flow;
+    }
+    load_port(m, hop, SENT, flow);
+    load_port(m, hop, TAKEN, taken);
     return MP_OK;
 }
 
-/* Relays may run in any beat, but lanes count only with those whose shifts they share. */
+/* Relays and shortcuts are taken to run in any beat, but lanes count only with those whose shifts
+ * they share. */
 static mp_status add_lane_peaks(meter *m, int32_t port_count)
 {
     for (int end = 0; end < ENDS; end++) {
@@ -163,7 +185,7 @@ mp_status mp_measure(mp_arena *arena, const mp_tables *tables, mp_measurement *o
     MP_ZEROED(arena, m.ports, port_count, err);
     for (int end = 0; end < ENDS; end++)
         MP_ALLOC(arena, m.port_of_lane[end], tables->lanes.count, err);
-    MP_TRY(mp_hops_visit(tables, MP_ALL_WORKERS, load_ports, &m));
+    MP_TRY(mp_hops_visit(tables, MP_ALL_WORKERS, load_hop, &m));
     MP_TRY(add_lane_peaks(&m, port_count));
     port most = busiest(&m, 0, turns);
     if (mp_min(most.hops, tables->workers.count) > problem->round_ops) {

@@ -41,15 +41,11 @@ static mp_status add_workers(balance *s, mp_set workers, int32_t tag)
 static mp_status list_relaying(balance *s)
 {
     mp_builder *b = s->b;
-    int64_t *heard;
-    MP_ZEROED(b->arena, heard, b->audiences.count, b->err);
-    for (int32_t i = 0; i < b->deliveries.count; i++)
-        heard[b->deliveries.at[i].audience] += b->deliveries.at[i].bytes;
     for (int32_t k = 0; k < b->audiences.count; k++) {
         mp_set sites = b->audiences.at[k].sites;
-        if (sites.count == 1 || !heard[k])
+        if (sites.count == 1 || !b->audiences.at[k].bytes)
             continue;
-        MP_TRY(start_job(s, heard[k] * (sites.count - 1)));
+        MP_TRY(start_job(s, b->audiences.at[k].bytes * (sites.count - 1)));
         for (int32_t i = 0; i < sites.count; i++)
             MP_TRY(add_workers(s, mp_builder_members(b, sites.at[i]), NO_OUTLET));
     }

@@ -6,7 +6,8 @@
  * the same holders and takers make a *bundle*: one stream of elements, here 80 halves end to end.
  * The stream is dealt out in *lanes*, each with one sender and one *route*. A route has a *stop* on
  * each node, where a gateway rank takes the data, shares it with the stop's other takers, and
- * passes it on to at most two further stops.
+ * passes it on to at most two further stops. If a stop's node holds a lane's data, a *shortcut*
+ * from a holder there takes the place of the hop from afar.
  *
  * Each lane is cut into *slices*. One leaves its sender in each *beat* of the lane's *shift*, and
  * makes one *hop* a beat. Every beat carries an even share of every route's load. A beat is one
@@ -52,6 +53,7 @@ typedef struct mp_stop {
     int32_t gateway; /* its place in the site */
     int32_t parent;  /* the earlier stop of the route that sends here; -1 for the first */
     int32_t depth;
+    int32_t first_taker; /* a route numbers its takers stop by stop */
 } mp_stop;
 
 typedef struct mp_route {
@@ -59,10 +61,17 @@ typedef struct mp_route {
     int32_t first_turn; /* each taker of each stop has a turn, in which it receives */
 } mp_route;
 
+/* A taker gets a lane from this holder, in the beat in which the route would have brought it. */
+typedef struct mp_shortcut {
+    int32_t taker, stop; /* of the lane's route */
+    int32_t sender, turn;
+} mp_shortcut;
+
 typedef struct mp_lane {
     int64_t begin, end; /* in its bundle's stream */
     int32_t bundle, sender, route, turn;
-    mp_range shift; /* of beats, below the plan's `slices` */
+    mp_range shift;     /* of beats, below the plan's `slices` */
+    mp_range shortcuts; /* by taker */
 } mp_lane;
 
 /* No item has padding, so equal plans are equal bytes. */
@@ -78,6 +87,7 @@ typedef struct mp_lane {
     X(mp_stop, stops)                                            \
     X(mp_route, routes)                                          \
     X(mp_lane, lanes)                                            \
+    X(mp_shortcut, shortcuts)                                    \
     X(int32_t, turns) /* empty when a beat has one turn */
 
 typedef struct mp_pacing {
@@ -127,6 +137,12 @@ static inline int32_t mp_set_below(mp_set set, int32_t worker)
     return low;
 }
 
+static inline mp_set mp_set_from(mp_set set, int32_t worker)
+{
+    int32_t below = mp_set_below(set, worker);
+    return (mp_set){set.at + below, set.count - below};
+}
+
 static inline bool mp_set_has(mp_set set, int32_t worker)
 {
     int32_t place = mp_set_below(set, worker);
@@ -138,6 +154,22 @@ static inline int32_t mp_set_repeat(mp_set set, int32_t place)
 {
     return place && set.at[place - 1] == set.at[place] ? place - mp_set_below(set, set.at[place])
                                                        : 0;
+}
+
+static inline int64_t mp_bundle_bytes(const mp_bundle *bundle)
+{
+    return bundle->elements * bundle->item_bytes;
+}
+
+static inline const mp_stop *mp_route_stops(const mp_tables *tables, int32_t route)
+{
+    return tables->stops.at + tables->routes.at[route].stops.first;
+}
+
+static inline int32_t mp_route_takers(const mp_tables *tables, int32_t route)
+{
+    const mp_stop *last = mp_route_stops(tables, route) + tables->routes.at[route].stops.count - 1;
+    return last->first_taker + tables->sets.at[last->site].count;
 }
 
 static inline int32_t mp_stop_gateway(const mp_tables *tables, const mp_stop *stop)

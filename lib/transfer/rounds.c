@@ -12,6 +12,7 @@ enum {
     SPARE_LANES = 128,         /* for the cuts between senders and between routes */
     WEIGHED_SPARE_LANES = 512, /* the same for weighed routes, which are more */
     DRAIN_SHARE = 10,          /* more slices are not worth it once draining adds a tenth */
+    BURST_ROOM_SHARE = 8,      /* more slices, if bursts of senders in shifts pass the cap */
 };
 
 mp_status mp_choose_grain(mp_builder *b)
@@ -69,24 +70,49 @@ static mp_status check_rounds(mp_builder *b, int64_t rounds)
                    b->problem->round_bytes, b->problem->round_ops, MP_MAX_TRANSFER_ROUNDS);
 }
 
+static void set_slices(mp_tables *t, int64_t slices)
+{
+    t->pacing.slices = (int32_t)slices;
+    for (int32_t i = 0; i < t->lanes.count; i++)
+        t->lanes.at[i].shift.count = t->pacing.slices;
+}
+
+/* Leaves the lanes as they were, and `measured` not within the caps, unless shifts fit them. */
+static mp_status try_shifts(mp_builder *b, int64_t slices, mp_measurement *measured)
+{
+    mp_tables steady = b->tables;
+    mp_arena_mark mark = mp_arena_here(b->arena);
+    int64_t tries[] = {slices,
+                       mp_min(slices + slices / BURST_ROOM_SHARE, MP_MAX_TRANSFER_ROUNDS / 2)};
+    measured->within_caps = false;
+    for (int i = 0; i < 1 + (tries[1] > slices); i++) {
+        set_slices(&b->tables, tries[i]);
+        MP_TRY(mp_assign_shifts(b, measured->cost.busiest_link_bytes));
+        if (b->tables.lanes.at == steady.lanes.at)
+            break;
+        MP_TRY(mp_measure(b->arena, &b->tables, measured, b->err));
+        if (measured->within_caps)
+            return MP_OK;
+        b->tables = steady;
+        mp_arena_rewind(b->arena, mark);
+    }
+    set_slices(&b->tables, slices);
+    return MP_OK;
+}
+
 mp_status mp_pace_rounds(mp_builder *b, mp_transfer_cost *cost)
 {
     mp_tables *t = &b->tables;
     for (int32_t i = 0; i < t->routes.count; i++)
-        MP_TRY(mp_builder_spend(b, mp_route_takers(t, &t->routes.at[i])));
+        MP_TRY(mp_builder_spend(b, mp_route_takers(t, i)));
     mp_measurement measured;
     MP_TRY(mp_measure(b->arena, t, &measured, b->err));
     int64_t slices = count_slices(t, &measured);
     MP_TRY(check_rounds(b, slices));
-    t->pacing.slices = (int32_t)slices;
-    for (int32_t i = 0; i < t->lanes.count; i++)
-        t->lanes.at[i].shift.count = t->pacing.slices;
-    mp_tables steady = *t;
-    MP_TRY(mp_assign_shifts(b, measured.cost.busiest_link_bytes));
-    MP_TRY(mp_measure(b->arena, t, &measured, b->err));
-    if (!measured.within_caps && t->lanes.at != steady.lanes.at) {
-        *t = steady;
-        MP_TRY(mp_measure(b->arena, t, &measured, b->err));
+    if (slices > 1) {
+        MP_TRY(try_shifts(b, slices, &measured));
+        if (!measured.within_caps)
+            MP_TRY(mp_measure(b->arena, t, &measured, b->err));
     }
     if (!measured.within_caps) {
         MP_TRY(mp_take_turns(b));

@@ -51,13 +51,15 @@ static mp_status lay_route(const router *r, const mp_audience *audience)
     MP_RESERVE(b->arena, t->stops, count, b->err);
     mp_stop *stops = t->stops.at + t->stops.count;
     t->stops.count += count;
-    for (int32_t i = 0; i < count; i++) {
+    for (int32_t i = 0, takers = 0; i < count; i++) {
         /* A stop at home stands above the tree. */
         int32_t parent = i <= home ? i - 1 : home + (i - home - 1) / 2, site = r->gateways[i].tag;
         stops[i] = (mp_stop){.site = site,
                              .gateway = mp_set_below(mp_tables_set(t, site), r->gateways[i].worker),
                              .parent = parent,
-                             .depth = parent < 0 ? 0 : stops[parent].depth + 1};
+                             .depth = parent < 0 ? 0 : stops[parent].depth + 1,
+                             .first_taker = takers};
+        takers += t->sets.at[site].count;
     }
     return mp_builder_spend(b, STEPS_PER_STOP * (int64_t)count);
 }
@@ -145,13 +147,6 @@ mp_status mp_lay_routes(mp_builder *b)
     mp_audience *audiences = b->audiences.at;
     MP_ALLOC(b->arena, r.gateways, b->tables.workers.count, b->err);
     MP_ZEROED(b->arena, r.taken, b->tables.workers.count, b->err);
-    for (int32_t k = 0; k < b->audiences.count; k++)
-        audiences[k].bytes = 0;
-    for (int32_t i = 0; i < b->deliveries.count; i++) {
-        mp_delivery *delivery = &b->deliveries.at[i];
-        delivery->offset_bytes = audiences[delivery->audience].bytes;
-        audiences[delivery->audience].bytes += delivery->bytes;
-    }
     int64_t stops = 0;
     for (int32_t k = 0; k < b->audiences.count; k++) {
         if (b->sent)

@@ -6,28 +6,49 @@
 #include "transfer/hops.h"
 #include "transfer/stream.h"
 
-/* A sender's pace stays within this part of the busiest link's, so that it is never the slowest. */
-enum { PACE_SHARE = 2 };
+enum {
+    /* A sender's pace stays within this part of the busiest link's, so that it is never the
+       slowest. */
+    PACE_SHARE = 2,
+    /* One that is busy relaying may still add this part to it, and to the cap. */
+    BURST_SHARE = 32,
+};
 
 typedef struct roster {
     mp_builder *b;
     mp_flows flows;
     mp_buckets lanes_of_route;
-    int64_t *own, *other; /* what each worker sends: on lanes to other nodes, and all else */
-    int32_t *shifts;      /* for each route */
+    /* What each worker sends: on lanes bound for other nodes, on shortcuts, and all else. */
+    int64_t *own, *cut_short, *other;
+    int32_t *shifts; /* for each route */
 } roster;
 
 static mp_status add_hop(void *context, const mp_hop *hop)
 {
     roster *r = context;
-    bool own = hop->lane >= 0 && mp_hop_leaves_node(&r->b->tables, hop);
-    (own ? r->own : r->other)[hop->from] += mp_hop_flow(&r->flows, hop)->bytes;
-    if (hop->lane >= 0 && !own)
+    const mp_tables *t = &r->b->tables;
+    int64_t *sent = r->other;
+    if (hop->shortcut >= 0)
+        sent = r->cut_short;
+    else if (hop->lane >= 0 &&
+             (mp_hop_leaves_node(t, hop) || t->routes.at[hop->route].stops.count > 1))
+        sent = r->own;
+    else if (hop->lane >= 0)
         r->shifts[hop->route] = 1;
+    sent[hop->from] += mp_hop_flow(&r->flows, hop)->bytes;
     return MP_OK;
 }
 
 /* A lane in one of n shifts runs n times as fast. */
+static int64_t most_shifts(const roster *r, int32_t sender, int64_t busiest_link_bytes)
+{
+    const mp_tables *t = &r->b->tables;
+    int64_t spare = mp_max(busiest_link_bytes / BURST_SHARE,
+                           busiest_link_bytes / PACE_SHARE - r->other[sender]);
+    int64_t room = mp_saturating_mul(t->problem->round_bytes, t->pacing.slices) / BURST_SHARE;
+    return mp_min(spare / r->own[sender], room / mp_max(1, r->cut_short[sender]));
+}
+
 static mp_status count_shifts(roster *r, int64_t busiest_link_bytes)
 {
     const mp_tables *t = &r->b->tables;
@@ -38,9 +59,9 @@ static mp_status count_shifts(roster *r, int64_t busiest_link_bytes)
     for (const mp_lane *lane = t->lanes.at; lane < t->lanes.at + t->lanes.count; lane++) {
         if (r->shifts[lane->route] == 1)
             continue;
-        int64_t spare = busiest_link_bytes / PACE_SHARE - r->other[lane->sender];
-        r->shifts[lane->route] =
-            (int32_t)mp_max(1, mp_min(r->shifts[lane->route], spare / r->own[lane->sender]));
+        int64_t most =
+            mp_min(r->shifts[lane->route], most_shifts(r, lane->sender, busiest_link_bytes));
+        r->shifts[lane->route] = (int32_t)mp_max(1, most);
     }
     /* No shift may be shorter than its even share of the beats. */
     for (int32_t route = 0; route < t->routes.count; route++)
@@ -79,13 +100,12 @@ static mp_status add_lanes(const roster *r, const mp_lane *lanes, int32_t route)
 mp_status mp_assign_shifts(mp_builder *b, int64_t busiest_link_bytes)
 {
     mp_tables *t = &b->tables;
-    if (t->pacing.slices == 1)
-        return MP_OK;
     roster r = {.b = b};
     mp_arena_mark mark = mp_arena_here(b->arena);
     MP_TRY(mp_flows_build(b->arena, t, &r.flows, b->err));
     MP_TRY(mp_lanes_by_route(b->arena, t, &r.lanes_of_route, b->err));
     MP_ZEROED(b->arena, r.own, t->workers.count, b->err);
+    MP_ZEROED(b->arena, r.cut_short, t->workers.count, b->err);
     MP_ZEROED(b->arena, r.other, t->workers.count, b->err);
     MP_ALLOC(b->arena, r.shifts, t->routes.count, b->err);
     MP_TRY(count_shifts(&r, busiest_link_bytes));

@@ -28,6 +28,13 @@ typedef struct scheduler {
     int32_t turns;
 } scheduler;
 
+static int32_t *turn_of(const mp_tables *t, const mp_hop *hop)
+{
+    if (hop->lane < 0)
+        return &t->turns.at[t->routes.at[hop->route].first_turn + hop->taker];
+    return hop->shortcut < 0 ? &t->lanes.at[hop->lane].turn : &t->shortcuts.at[hop->shortcut].turn;
+}
+
 static mp_status add_hop(void *context, const mp_hop *hop)
 {
     scheduler *s = context;
@@ -48,8 +55,7 @@ static mp_status add_hop(void *context, const mp_hop *hop)
                           .order = s->hops.count,
                           .leaves_node = mp_hop_leaves_node(t, hop),
                           .bytes = bytes,
-                          .turn = hop->lane < 0 ? &t->turns.at[hop->turn_index]
-                                                : &t->lanes.at[hop->lane].turn});
+                          .turn = turn_of(t, hop)});
     return mp_builder_spend(b, STEPS_PER_HOP);
 }
 
@@ -104,7 +110,7 @@ mp_status mp_take_turns(mp_builder *b)
     mp_tables *t = &b->tables;
     for (int32_t i = 0; i < t->routes.count; i++) {
         t->routes.at[i].first_turn = t->turns.count;
-        t->turns.count += (int32_t)mp_route_takers(t, &t->routes.at[i]);
+        t->turns.count += mp_route_takers(t, i);
     }
     MP_ZEROED(b->arena, t->turns.at, t->turns.count, b->err);
     scheduler s = {.b = b};

@@ -101,7 +101,8 @@ static mp_status add_legs(void *context, const mp_hop *hop)
         return add_leg(s, hop, hop->lane);
     const mp_buckets *lanes = &s->lanes_of_route;
     for (int32_t i = lanes->starts[hop->route]; i < lanes->starts[hop->route + 1]; i++)
-        MP_TRY(add_leg(s, hop, lanes->order[i]));
+        if (mp_relay_carries(&s->tables, hop, &s->tables.lanes.at[lanes->order[i]]))
+            MP_TRY(add_leg(s, hop, lanes->order[i]));
     return MP_OK;
 }
 

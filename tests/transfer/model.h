@@ -49,6 +49,8 @@ void model_expect_refusal(model *m, mp_status status, const char *text);
 
 /* Any mix of pools, shapes, layouts, pieces, ties, alignments and caps that has a plan. */
 model *model_draw(void);
+/* Many nodes that each hold a little of what all want. */
+model *model_draw_colocated(void);
 
 /* Runs every rank's view of the model's plan on real values, and fails the test unless all that a
  * plan promises holds. */

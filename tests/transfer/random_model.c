@@ -29,16 +29,9 @@ static mp_numbers keep(drawing *d, const int64_t *values)
                         mp_arena_copy(d->m->arena, values, (size_t)d->ndim, sizeof *values)};
 }
 
-static void draw_mesh(drawing *d, int number)
+static const mp_ids *draw_ranks(drawing *d, int32_t count)
 {
-    char *axes = model_alloc(d->m, TEXT_BYTES, 1);
-    int32_t count = 1, *ranks = model_alloc(d->m, (size_t)d->world, sizeof *ranks);
-    d->axis_count[number] = 1 + (int)random_below(3);
-    for (int axis = 0, length = 0; axis < d->axis_count[number]; axis++) {
-        int32_t room = d->world / count, size = 1 + (int32_t)random_below(room < 6 ? room : 6);
-        length += sprintf(axes + length, "%s%c=%d", axis ? "," : "", 'a' + axis, size);
-        count *= size;
-    }
+    int32_t *ranks = model_alloc(d->m, (size_t)d->world, sizeof *ranks);
     int32_t first = chance(2) ? 0 : (int32_t)random_below(d->world);
     bool shuffled = chance(3);
     for (int32_t i = 0; i < d->world; i++) {
@@ -46,7 +39,20 @@ static void draw_mesh(drawing *d, int number)
         ranks[i] = ranks[other];
         ranks[other] = (first + i) % d->world;
     }
-    const mp_ids *ids = first || shuffled ? model_ids(d->m, ranks, (size_t)count) : NULL;
+    return first || shuffled ? model_ids(d->m, ranks, (size_t)count) : NULL;
+}
+
+static void draw_mesh(drawing *d, int number)
+{
+    char *axes = model_alloc(d->m, TEXT_BYTES, 1);
+    int32_t count = 1;
+    d->axis_count[number] = 1 + (int)random_below(3);
+    for (int axis = 0, length = 0; axis < d->axis_count[number]; axis++) {
+        int32_t room = d->world / count, size = 1 + (int32_t)random_below(room < 6 ? room : 6);
+        length += sprintf(axes + length, "%s%c=%d", axis ? "," : "", 'a' + axis, size);
+        count *= size;
+    }
+    const mp_ids *ids = draw_ranks(d, count);
     d->m->meshes[d->m->request.mesh_count++] = (mp_named_mesh){mesh_names[number], {axes, ids}};
 }
 
@@ -171,6 +177,22 @@ static void draw_tensors(drawing *d)
     }
 }
 
+static void draw_pace(mp_transfer_request *request)
+{
+    /* On links this slow even small tensors are worth a pipeline. */
+    if (mp_topology_given(&request->topology) && chance(2))
+        request->topology.inter.bytes_per_us = 1;
+
+    int64_t block_bytes = 8;
+    for (size_t i = 0; i < request->tensor_count; i++)
+        if (request->tensors[i].align.count)
+            block_bytes = 8 * 27;
+    if (chance(2))
+        request->max_round_bytes = block_bytes + random_below(chance(3) ? 16 : 4096);
+    if (chance(3))
+        request->max_round_ops = 1 + random_below(4);
+}
+
 model *model_draw(void)
 {
     drawing d = {.m = model_new(), .world = 1 + (int32_t)random_below(24)};
@@ -188,17 +210,42 @@ model *model_draw(void)
     } else if (!chance(6)) {
         request->topology.ranks_per_node = 1 + (int32_t)random_below(8);
     }
-    /* On links this slow even small tensors are worth a pipeline. */
-    if (mp_topology_given(&request->topology) && chance(2))
-        request->topology.inter.bytes_per_us = 1;
-
-    int64_t block_bytes = 8;
-    for (size_t i = 0; i < request->tensor_count; i++)
-        if (request->tensors[i].align.count)
-            block_bytes = 8 * 27;
-    if (chance(2))
-        request->max_round_bytes = block_bytes + random_below(chance(3) ? 16 : 4096);
-    if (chance(3))
-        request->max_round_ops = 1 + random_below(4);
+    draw_pace(request);
     return d.m;
+}
+
+static void add_pool(drawing *d, const char *name, int32_t outer, int32_t inner)
+{
+    char *axes = model_alloc(d->m, TEXT_BYTES, 1);
+    sprintf(axes, "a=%d,b=%d", outer, inner);
+    d->m->meshes[d->m->request.mesh_count++] =
+        (mp_named_mesh){name, {axes, draw_ranks(d, outer * inner)}};
+}
+
+model *model_draw_colocated(void)
+{
+    enum { WORLD = 60 };
+    drawing d = {.m = model_new(), .world = WORLD};
+    model *m = d.m;
+    int32_t replicas = 1 + (int32_t)random_below(3), width = 1 + (int32_t)random_below(3);
+    add_pool(&d, "train", replicas, WORLD / replicas - (int32_t)random_below(4));
+    add_pool(&d, "infer", WORLD / width, width);
+    m->request.topology.ranks_per_node = 1 + (int32_t)random_below(3);
+    const char *target = chance(4) ? "None,None" : "None,b";
+    model_add_tensor(m, "w", NUMBERS(40 + random_below(40), 3), "b,None", target);
+    model_add_tensor(m, "v", NUMBERS(2, 5), "None,b", target)->dtype = "bf16";
+    /* A large part from afar makes the nodes' own parts small, as more nodes would. */
+    mp_raw_piece *afar = model_alloc(m, 1, sizeof *afar);
+    afar->rank = WORLD;
+    mp_transfer_tensor *ballast = model_add_tensor(m, "u", NUMBERS(150, 3), NULL, target);
+    ballast->from = (mp_transfer_side){.piece_count = 1, .pieces = afar};
+    ballast->dtype = "i64";
+    /* With ties, each taker has two places. */
+    for (size_t i = 0, tied = chance(3) ? m->request.tensor_count : 0; i < tied; i++) {
+        mp_transfer_tensor *copy = model_add_tensor(m, NULL, m->tensors[i].shape, NULL, target);
+        copy->dtype = m->tensors[i].dtype;
+        copy->tied_to = m->tensors[i].name;
+    }
+    draw_pace(&m->request);
+    return m;
 }

@@ -160,7 +160,8 @@ static void make_tensors(world *w)
     w->reached_from_afar = model_alloc(w->m, (size_t)w->value_count, sizeof *w->holders);
     for (size_t i = 0; i < request->tensor_count; i++) {
         for (size_t k = 0; request->tensors[i].tied_to && k < request->tensor_count; k++)
-            if (!strcmp(request->tensors[i].tied_to, request->tensors[k].name))
+            if (request->tensors[k].name &&
+                !strcmp(request->tensors[i].tied_to, request->tensors[k].name))
                 w->tensors[i].first_value = w->tensors[k].first_value;
         for (int pass = 0; pass < 4; pass++)
             lay_side(w, i, pass / 2, pass % 2);

@@ -8,7 +8,7 @@ static mp_status load(model *m, const void *data, size_t bytes, const mp_transfe
 
 static model *draw_planned(void)
 {
-    model *m = model_draw();
+    model *m = random_below(20) ? model_draw() : model_draw_colocated();
     ck_assert_int_eq(model_plan(m), MP_OK);
     return m;
 }

@@ -62,6 +62,7 @@ START_TEST(random_models_survive_each_failed_allocation)
 {
     for (int i = 0; i < 20; i++)
         fail_each_allocation(model_draw());
+    fail_each_allocation(model_draw_colocated());
 }
 END_TEST
 

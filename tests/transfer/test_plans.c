@@ -1,4 +1,5 @@
 #include "transfer/model.h"
+#include "transfer/plan.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -19,6 +20,45 @@ START_TEST(random_models_arrive_whole)
         model *m = model_draw();
         model_replay(m);
         model_free(m);
+    }
+}
+END_TEST
+
+START_TEST(colocated_models_arrive_whole)
+{
+    int with_shortcuts = 0;
+    for (int i = 0; i < 60; i++) {
+        model *m = model_draw_colocated();
+        model_replay(m);
+        mp_tables t;
+        mp_tables_open(m->problem, m->plan, &t);
+        with_shortcuts += t.shortcuts.count > 0;
+        model_free(m);
+    }
+    ck_assert_int_gt(with_shortcuts, 30);
+}
+END_TEST
+
+START_TEST(plans_on_the_same_ranks_grow_as_the_ranks_do)
+{
+    for (int32_t replicas = 1; replicas <= 4; replicas *= 4) {
+        size_t bytes[2], copies[2];
+        for (int large = 0; large < 2; large++) {
+            int32_t ranks = large ? 5120 : 512;
+            char train[32], infer[32];
+            sprintf(train, "r=%d,dp=%d", replicas, ranks / replicas);
+            sprintf(infer, "dp=%d,tp=8", ranks / 8);
+            model *m = model_of_pools(train, ranks, infer, 0, ranks, 8);
+            for (int layer = 0; layer < MOST_TENSORS; layer++)
+                model_add_tensor(m, NULL, NUMBERS(10240, 8192), "dp,None", "None,tp");
+            mp_transfer_view view = model_view(m, 1);
+            ck_assert_int_le(view.cost.busiest_link_bytes, view.cost.floor_bytes * 102 / 100);
+            bytes[large] = mp_transfer_plan_bytes(m->plan);
+            copies[large] = view.copy_count;
+            model_free(m);
+        }
+        ck_assert_uint_le(bytes[1], 11 * bytes[0]);
+        ck_assert_uint_le(copies[1], 10 * copies[0]);
     }
 }
 END_TEST
@@ -279,7 +319,8 @@ START_TEST(long_work_reports_progress_and_can_be_cancelled)
 }
 END_TEST
 
-SUITE("transfer plans", random_models_arrive_whole,
+SUITE("transfer plans", random_models_arrive_whole, colocated_models_arrive_whole,
+      plans_on_the_same_ranks_grow_as_the_ranks_do,
       data_enters_a_node_in_stripes_and_is_shared_there, an_unchanged_layout_moves_nothing,
       replicas_share_the_sending, one_node_reaches_many_nodes_at_the_floor,
       a_lone_holder_borrows_the_links_of_its_node, trainers_among_the_engines_stay_near_the_floor,

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import random
 
 from support.programs import CASES
 
@@ -23,17 +24,26 @@ class WeightSync:
     # mesh of its own. "sliced": each is a tensor that is cut as the dense weights are.
     experts: str = "stacked"
     depth: int = 1  # times the model's layers
+    shuffle: int = 0  # if not 0, the seed with which each pool's ranks are put in a random order
+    replicas: int = 1  # of the trainer, each on ranks of its own, as with hybrid sharding
 
     @property
     def trainers(self):
-        return self.pp * self.dp * self.tp
+        return self.pp * self.replicas * self.dp * self.tp
+
+    def pool(self, name, first, count):
+        ranks = list(range(first, first + count))
+        if self.shuffle:
+            random.Random(f"{self.shuffle} {name}").shuffle(ranks)
+        return ranks
 
     def stage_ranks(self, stage):
-        return list(range(stage * self.dp * self.tp, (stage + 1) * self.dp * self.tp))
+        count = self.trainers // self.pp
+        return self.pool("trainer", 0, self.trainers)[stage * count : (stage + 1) * count]
 
     def engine_ranks(self):
         first = 0 if self.colocated else self.trainers
-        return list(range(first, first + self.engines * self.engine_tp))
+        return self.pool("engines", first, self.engines * self.engine_tp)
 
     def meshes(self):
         pool, width = self.engine_ranks(), self.engine_tp
@@ -43,7 +53,8 @@ class WeightSync:
             "kv": (f"dp={self.engines},tp={heads},copy={width // heads}", pool),
         }
         for stage in range(self.pp):
-            axes[f"stage{stage}"] = (f"dp={self.dp},tp={self.tp}", self.stage_ranks(stage))
+            mesh = f"replica={self.replicas},dp={self.dp},tp={self.tp}"
+            axes[f"stage{stage}"] = (mesh, self.stage_ranks(stage))
         if self.experts == "apart":
             for place in range(width):
                 axes[f"engines.{place}"] = (f"dp={self.engines}", pool[place::width])
@@ -65,7 +76,7 @@ class WeightSync:
         for expert in range(count or 1):
             named = name.replace("{e}", str(expert))
             if count and self.experts == "apart":
-                group = self.stage_ranks(stage)[expert * self.dp // count * self.tp]
+                group = stage * self.trainers // self.pp + expert * self.dp // count * self.tp
                 place = f"engines.{expert * self.engine_tp // count}"
                 yield named, shape, f"group{group}", cut, place, ["None"] * len(shape)
             else:
