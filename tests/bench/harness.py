@@ -79,7 +79,7 @@ class Row:
     summary: Callable[[Sequence[float]], float] = statistics.median  # or max, geometric_mean, ...
     note: str = ""  # such as which case was the slowest
     memory: int | None = None  # the bytes that it took
-    slowest: dict | None = None  # the request behind the worst sample, for --json
+    facts: dict = dataclasses.field(default_factory=dict)  # more for --json and the manual
 
 
 @dataclasses.dataclass

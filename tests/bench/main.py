@@ -57,12 +57,9 @@ def parse_arguments():
     parser.add_argument("--quick", action="store_true", help="fewer cases: about five minutes")
     parser.add_argument("--seed", type=int, default=1, help="draws the cases (default: 1)")
     parser.add_argument("--json", action="store_true", help="print one object a line")
-    parser.add_argument("--publish", action="store_true", help="also rewrite docs/benchmarks.md")
+    parser.add_argument("--publish", action="store_true", help="also rewrite the manual's figures")
     parser.add_argument("--results", help=argparse.SUPPRESS)
     args = parser.parse_args()
-
-    if args.publish and args.only:
-        parser.error("--publish needs a run of every benchmark")
 
     known = list(benchmarks())
     args.names = [] if args.only else known
@@ -80,6 +77,11 @@ def main():
         return print(*args.names, sep="\n")
     if args.results:
         return measure_here(args.names[0], args)
+    if args.publish:
+        import publish  # here, since matplotlib is slow to load
+
+        run = publish.describe_run(args.seed, args.quick)
+        kept = publish.results_besides(args.names, run) if args.only else []
 
     results, failed = [], []
     for name in args.names:
@@ -93,9 +95,9 @@ def main():
     else:
         print(report.table(results))
     if args.publish:
-        from publish import publish
-
-        publish(results, args.seed, args.quick)
+        order = list(benchmarks())
+        publish.save(run, sorted(kept + results, key=lambda r: order.index(r["benchmark"])))
+        publish.rewrite_manual()
     return f"failed: {' '.join(failed)}" if failed else None
 
 

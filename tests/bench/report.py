@@ -20,6 +20,8 @@ def quantity(value, unit):
         return ""
     scale, suffix = next((s for s in SCALES[unit] if value >= s[0]), SCALES[unit][-1])
     value /= scale
+    if unit == "x" and value < 10:
+        return f"{value:.2f}{suffix}"
     return (f"{value:,.0f}" if value >= 100 else f"{value:.3g}") + suffix
 
 
@@ -49,7 +51,9 @@ def result_of(row):
         judged = result[row.goal.of]
         result["goal"] = describe(row.goal, row.unit)
         result["met"] = bool(ours == 0 if judged is None else row.goal.holds(judged))
-    return result | {"note": row.note, "slowest": row.slowest}
+        if row.goal.of == "ratio":
+            result["times_better"] = row.goal.bound
+    return result | {"note": row.note} | row.facts
 
 
 def cells(result):

@@ -4,6 +4,7 @@ Start it in a user and network namespace of its own, which becomes the first hos
 each move, the seconds that the plans made without and with the topology take.
 """
 
+import ctypes
 import json
 import multiprocessing
 import os
@@ -19,6 +20,7 @@ from meshplan import Layout, Link, Manifest, Mesh, Topology, Weight
 
 PER_HOST, LINK_BYTES_PER_US, REPEATS = 4, 25, 3
 WORLD = 2 * PER_HOST
+CLONE_NEWNET = 0x40000000  # Python has it, and os.unshare, only from 3.12 on
 SHAPE = (1024, 1024)
 TOPOLOGY = Topology(
     ranks_per_node=PER_HOST,
@@ -110,7 +112,7 @@ def be_host(number, store):
 
 
 def be_second_host(meeting, store):
-    os.unshare(os.CLONE_NEWNET)
+    assert ctypes.CDLL(None).unshare(CLONE_NEWNET) == 0
     meeting.wait()
     meeting.wait()
     be_host(1, store)

@@ -6,7 +6,6 @@ from doors import DOORS, STATES, Requests
 from harness import Row, benchmark, use_one_core
 
 SCALES = cases.SCALES | {"131,072": cases.HUGE_MESHES}
-ORDERS = ["default", "shuffled"]
 # Requests at each scale: as many as the run has time for. --quick takes a quarter.
 COUNTS = {
     "plan": [400, 400, 100],
@@ -17,15 +16,8 @@ COUNTS = {
 }
 
 
-def cell_name(kind, door, state, ranks, order):
-    return f"{kind}, {door}, {state}, {ranks} {order} ranks"
-
-
-def profile_name(kind, profile, ranks):
-    return f"{kind}, library, uncached, {ranks} ranks, {profile}"
-
-
 def slowest(requests, times):
+    """Without its long lists."""
     request = requests[times.index(max(times))]
     brief = {key: value for key, value in request.items() if key not in ("ranks", "tensors")}
     if "meshes" in brief:
@@ -33,17 +25,28 @@ def slowest(requests, times):
     return brief
 
 
-def cells(bench, kind, ranks, order, requests):
+def by_profile(where, requests, times):
+    """The requests take the profiles in turn."""
+    profiles = [request.get("steps") for request in requests]
+    for profile in filter(None, dict.fromkeys(profiles)):
+        own = [time for time, its in zip(times, profiles, strict=True) if its == profile]
+        facts = where | {"profile": profile}
+        name = "{kind}, library, uncached, {ranks} {order} ranks, {profile}".format_map(facts)
+        yield Row(name, "s", own, facts=facts)
+
+
+def by_door(bench, where, requests):
     for door, measure in DOORS.items():
         timings = measure(bench, requests)
         for state in STATES:
             times = [each[state] for each in timings.seconds]
-            name, case = (
-                cell_name(kind, door, state, ranks, order),
-                slowest(requests.objects, times),
-            )
+            facts = where | {"door": door, "state": state}
+            name = "{kind}, {door}, {state}, {ranks} {order} ranks".format_map(facts)
+            facts["slowest"] = slowest(requests.objects, times)
             memory = timings.memory if state == "uncached" else None
-            yield Row(name, "s", times, memory=memory, slowest=case)
+            yield Row(name, "s", times, memory=memory, facts=facts)
+            if (door, state) == ("library", "uncached"):
+                yield from by_profile(where, requests.objects, times)
 
 
 def rows(bench, kind):
@@ -51,14 +54,9 @@ def rows(bench, kind):
     for (ranks, meshes), count in zip(SCALES.items(), COUNTS[kind], strict=True):
         rng = bench.random(f"{kind} {ranks}")
         drawn = kinds.KINDS[kind](bench, rng, meshes, bench.size(count // 4, count))
-        by_profile = {}
-        for order, requests in zip(ORDERS, [drawn, kinds.shuffled(rng, drawn)], strict=True):
-            measured = list(cells(bench, kind, ranks, order, Requests(requests)))
-            yield from measured
-            for request, time in zip(requests, measured[0].ours, strict=True):
-                by_profile.setdefault(request.get("steps"), []).append(time)
-        for profile in filter(None, by_profile):
-            yield Row(profile_name(kind, profile, ranks), "s", by_profile[profile])
+        for order, requests in {"default": drawn, "shuffled": kinds.shuffled(rng, drawn)}.items():
+            where = {"kind": kind, "ranks": ranks, "order": order}
+            yield from by_door(bench, where, Requests(requests))
 
 
 @benchmark
