@@ -5,48 +5,24 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 build=${MESHPLAN_BUILD:-build}
 
-scratch=$(mktemp -d)
-daemon=
-clean_up() {
-    if [ -n "$daemon" ] && kill "$daemon" 2>/dev/null; then
-        wait "$daemon" || true
-    fi
-    rm -rf "$scratch"
-}
-trap clean_up EXIT
-
-fail() {
-    cat "$scratch/log" >&2
-    echo "quickstart: $1" >&2
-    exit 1
-}
-
-echo "[1/4] Checking the packages that the build needs"
+echo "[1/3] Checking the packages that the build needs"
 deploy/install-packages.sh build mpi
 
-echo "[2/4] Building in $build"
-{
-    cmake -B "$build" -DMESHPLAN_DAEMON=ON -DMESHPLAN_MPI=ON &&
-        cmake --build "$build" --parallel "$(nproc)" --target meshpland meshplan_cli mpi_worker
-} >"$scratch/log" 2>&1 || fail "the build failed"
+echo "[2/3] Building in $build, which takes a minute or two the first time"
+if ! log=$(cmake -B "$build" -DMESHPLAN_DAEMON=ON -DMESHPLAN_MPI=ON 2>&1 &&
+    cmake --build "$build" --parallel "$(nproc)" --target meshpland meshplan_cli mpi_worker 2>&1); then
+    printf '%s\nquickstart: the build failed\n' "$log" >&2
+    exit 1
+fi
 
-echo "[3/4] Starting meshpland on a private socket"
-export MESHPLAN_SOCKET=$scratch/meshplan.sock
-"$build/bin/meshpland" --socket "$MESHPLAN_SOCKET" >"$scratch/log" 2>&1 &
-daemon=$!
-deadline=$((SECONDS + 60))
-until "$build/bin/meshplan" --server "unix:$MESHPLAN_SOCKET" health >/dev/null 2>&1; do
-    if ! kill -0 "$daemon" 2>/dev/null || [ "$SECONDS" -ge "$deadline" ]; then
-        fail "meshpland did not start"
-    fi
-    sleep 0.05
-done
-
-echo "[4/4] Launching 8 MPI workers (examples/mpi/worker.c)"
-deploy/local-mpirun.sh 8 "$build/bin/mpi_worker" </dev/null || fail "the workers failed"
+echo "[3/3] Starting meshpland on a private socket, and 8 MPI workers (examples/mpi/worker.c)"
+programs=$(realpath "$build/bin")
+PATH=$programs:$PATH MESHPLAN_LOG_LEVEL=warn \
+    deploy/with-meshpland.sh deploy/local-mpirun.sh 8 mpi_worker </dev/null
 
 cat <<END
 
 Next, ask for a plan of your own:
-  $build/bin/meshplan plan --mesh dp=2,tp=4 --shape 8192,8192 --from dp,tp --to tp,dp
+  export PATH=$(printf %q "$programs"):\$PATH
+  meshplan plan --mesh dp=2,tp=4 --shape 8192,8192 --from dp,tp --to tp,dp
 END

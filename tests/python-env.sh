@@ -13,19 +13,16 @@ flock 9
 if ! "$python" -c 'import pip' 2>/dev/null; then
     rm -rf "$tools/python"
     if command -v micromamba >/dev/null; then
-        # PyPI's PyTorch runs on a CPU too, but brings gigabytes of CUDA libraries.
+        # Debian has no grpcurl or kustomize. Without them, the tests that need them are skipped.
         torch=$(sed -n 's/^torch==//p' "$root/tests/requirements.txt")
-        micromamba create -q -y -p "$tools/python" -c conda-forge python=3.13 pip "pytorch-cpu=$torch"
+        micromamba create -q -y -p "$tools/python" -c conda-forge \
+            python=3.13 pip "pytorch-cpu=$torch" grpcurl kustomize
     else
+        echo "Without micromamba, pip installs PyTorch, by default with 6 GB of CUDA libraries that"
+        echo "no test needs. docs/development.md tells how to avoid that."
         "$root/deploy/install-packages.sh" python
         /usr/bin/python3 -m venv "$tools/python"
     fi >&2
-fi
-
-# Debian has neither of these. Without them, the tests that need them are skipped.
-if [ -d "$tools/python/conda-meta" ] && command -v micromamba >/dev/null &&
-    ! (cd "$tools/python/bin" && ls grpcurl kustomize) >/dev/null 2>&1; then
-    micromamba install -q -y -p "$tools/python" -c conda-forge grpcurl kustomize >&2
 fi
 
 export PIP_ROOT_USER_ACTION=ignore

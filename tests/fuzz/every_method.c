@@ -37,6 +37,10 @@ const known_request *every_method(void)
             abort();
         }
     }
+    if (!feof(file)) {
+        fprintf(stderr, "every_method.jsonl: more than %d requests\n", MOST_REQUESTS - 2);
+        abort();
+    }
     fclose(file);
     return requests;
 }

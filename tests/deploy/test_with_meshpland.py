@@ -7,7 +7,7 @@ from pathlib import Path
 
 from support.programs import BUILD, ROOT
 
-WRAPPER = ROOT / "deploy/slurm/with-meshpland.sh"
+WRAPPER = ROOT / "deploy/with-meshpland.sh"
 ENVIRONMENT = os.environ | {"PATH": f"{BUILD / 'bin'}:{os.environ['PATH']}"}
 
 
