@@ -135,7 +135,7 @@ def matrix_medians(_, results):
     doors, states = (list(dict.fromkeys(key[place] for key in cells)) for place in (3, 4))
 
     def cell(row, door):
-        return " / ".join(quantity(cells[*row, door, state]["ours"], "s") for state in states)
+        return " / ".join(quantity(cells[(*row, door, state)]["ours"], "s") for state in states)
 
     rows = (names + [cell(row, door) for door in doors] for row, names in grid_rows(cells))
     return markdown(["", "Ranks", *doors], rows)
@@ -148,9 +148,9 @@ def matrix_tails(_, results):
     profiles = list(dict.fromkeys(key[3] for key in by_profile))
 
     def figures(row):
-        library = cells[*row, "library", "uncached"]
+        library = cells[(*row, "library", "uncached")]
         medians = (by_profile.get((*row, profile), {}).get("ours") for profile in profiles)
-        most = max(cells[*row, door, "uncached"]["memory"] for door in doors)
+        most = max(cells[(*row, door, "uncached")]["memory"] for door in doors)
         return [
             str(library["samples"]),
             *(quantity(time, "s") for time in (*medians, library["p99"], library["worst"])),
