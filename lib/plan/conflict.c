@@ -280,9 +280,10 @@ static const mp_route *meet_at_floor(const conflict *c, const mp_route *route)
         spare /= meeting.of[dim];
     }
     const mp_route *met = meet(c, route, &meeting);
-    if (!met || met->score.demand != MP_NEEDS_NEW_GROUPS || shrink_tile(c, &meeting) != c->ranks)
+    /* Wider groups have the same traffic, and may be whole axes. An exchange needs neither. */
+    if (!met || met->score.demand != MP_NEEDS_NEW_GROUPS || c->planner->may_exchange || shrink_tile(c, &meeting) != c->ranks)
         return met;
-    return meet(c, route, &meeting); /* the same traffic, but it gathers whole axes */
+    return meet(c, route, &meeting);
 }
 
 const mp_route *mp_route_permuted(mp_planner *planner, const mp_route *route, mp_digits target,
