@@ -10,7 +10,8 @@ enum {
     TRAFFIC_BUDGET = 70000,
     TIME_BUDGET = 15000,
     UNEVEN_BUDGET = 20000,
-    TIE_BUDGET = 1000, /* when a plan at the floor is in hand */
+    SEEDING_BUDGET = 6000, /* for traffic, where that only gives the search by time a bound */
+    TIE_BUDGET = 1000,     /* when a plan at the floor is in hand */
 
     GREEDY_BUDGET = 3000,
     FIRST_CAPACITY = 128,
@@ -240,6 +241,8 @@ static int64_t budget_for(mp_planner *planner, mp_objective objective)
         return TIME_BUDGET;
     if (best && best->score.traffic == mp_planner_floor(planner))
         return TIE_BUDGET;
+    if (planner->timed)
+        return SEEDING_BUDGET;
     return planner->even && !planner->needs_exchange ? TRAFFIC_BUDGET : UNEVEN_BUDGET;
 }
 
