@@ -25,11 +25,11 @@ void mp_radix_join(mp_radix *radix)
 int32_t mp_radix_offset(const mp_radix *radix, int32_t index)
 {
     int32_t offset = 0;
-    for (int i = radix->count - 1; i >= 0; i--) {
+    for (int i = radix->count - 1; i > 0; i--) {
         offset += index % radix->size[i] * radix->stride[i];
         index /= radix->size[i];
     }
-    return offset;
+    return radix->count ? offset + index * radix->stride[0] : 0;
 }
 
 int32_t mp_radix_index(const mp_radix *radix, int32_t position)

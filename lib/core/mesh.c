@@ -2,8 +2,6 @@
 
 #include "core/scanner.h"
 
-#include <string.h>
-
 static int find_exact(const mp_mesh *mesh, mp_word word)
 {
     if (word.length == 0 || word.length > MP_MAX_AXIS_NAME)
@@ -68,9 +66,11 @@ void mp_mesh_coordinates(const mp_mesh *mesh, int32_t position, int32_t coordina
 
 bool mp_mesh_equal(const mp_mesh *a, const mp_mesh *b)
 {
-    if (a->axis_count != b->axis_count ||
-        memcmp(a->size, b->size, (size_t)a->axis_count * sizeof *a->size) != 0)
+    if (a->axis_count != b->axis_count)
         return false;
+    for (int axis = 0; axis < a->axis_count; axis++)
+        if (a->size[axis] != b->size[axis])
+            return false;
     if (!a->ranks || !b->ranks)
         return a->ranks == b->ranks;
     return mp_digest_equal(mp_ids_digest(a->ranks), mp_ids_digest(b->ranks));

@@ -281,7 +281,8 @@ static const mp_route *meet_at_floor(const conflict *c, const mp_route *route)
     }
     const mp_route *met = meet(c, route, &meeting);
     /* Wider groups have the same traffic, and may be whole axes. An exchange needs neither. */
-    if (!met || met->score.demand != MP_NEEDS_NEW_GROUPS || c->planner->may_exchange || shrink_tile(c, &meeting) != c->ranks)
+    if (!met || met->score.demand != MP_NEEDS_NEW_GROUPS || c->planner->may_exchange ||
+        shrink_tile(c, &meeting) != c->ranks)
         return met;
     return meet(c, route, &meeting);
 }

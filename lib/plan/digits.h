@@ -8,7 +8,6 @@
 #ifndef MESHPLAN_PLAN_DIGITS_H
 #define MESHPLAN_PLAN_DIGITS_H
 
-#include "core/chunking.h"
 #include "meshplan/groups.h"
 #include "meshplan/problem.h"
 
@@ -56,8 +55,12 @@ static inline bool mp_digit_same_place(const mp_digit *a, const mp_digit *b)
     return a->dim == b->dim && a->outer == b->outer;
 }
 
-/* Parts the digit into its leading `size` values, which it returns, and the rest, which it keeps.
- */
+static inline bool mp_digit_precedes(const mp_digit *a, const mp_digit *b)
+{
+    return a->dim < b->dim || (a->dim == b->dim && a->outer < b->outer);
+}
+
+/* Returns the digit's leading `size` values, and leaves it the rest. */
 mp_digit mp_digit_take_leading(mp_digit *digit, int32_t size);
 
 /* Inserts in arrangement order. */
@@ -70,9 +73,9 @@ int mp_digits_merge(mp_digits digits, mp_digit *out);
 bool mp_digits_from_layout(const mp_placement *placement, const mp_shape *shape,
                            mp_digit_list *out);
 
-/* Parts the digits wherever one of `by` starts or ends inside them. False if the two factor an axis
- * in ways that do not fit, such as 2 x 3 and 3 x 2. */
-bool mp_digits_refine(mp_digits digits, mp_digits by, mp_digit_list *out);
+/* Parts the digits wherever one of `by` starts or ends inside them, using `room` if it must. False
+ * if the two factor an axis in ways that do not fit, such as 2 x 3 and 3 x 2. */
+bool mp_digits_refine(mp_digits *digits, mp_digits by, mp_digit_list *room);
 
 /* The digit that holds `part`, which may be a factor of it; or NULL. */
 const mp_digit *mp_digits_find(mp_digits digits, const mp_digit *part);
@@ -93,15 +96,5 @@ bool mp_digits_any_blocked(mp_digits digits);
 /* For the digits of one dimension: the product of its cuts, and whether there are blocks. */
 int64_t mp_digits_pieces(mp_digits on_dim);
 bool mp_digits_blocked(mp_digits on_dim);
-/* Their cuts as `position` sees them. Returns the part of the position that they spell. */
-int32_t mp_digits_chunking(mp_digits on_dim, int32_t position, mp_chunking *out);
-
-/* The local extent of each of their tiles, in the order that the digits count them. */
-void mp_digits_tile_extents(mp_digits on_dim, int64_t extent, int64_t *out);
-
-enum { MP_LARGEST = -1 }; /* in place of a position: one with the largest tile */
-void mp_digits_local_shape(mp_digits digits, const mp_shape *shape, int32_t position, int64_t *out);
-/* The elements of the largest tile, and the mask of unevenly cut dimensions. */
-int64_t mp_digits_largest_tile(mp_digits digits, const mp_shape *shape, uint32_t *uneven_dims);
 
 #endif

@@ -3,7 +3,7 @@
 #define MESHPLAN_PLAN_LEG_H
 
 #include "meshplan/view.h"
-#include "plan/digits.h"
+#include "plan/extents.h"
 
 typedef struct mp_leg {
     mp_step_op op;

@@ -98,7 +98,8 @@ static const mp_route *retrace_all(mp_planner *planner, const mp_plan *plan, siz
         !leg_in_bounds((const mp_stored_leg *)(plan + 1), end))
         return NULL;
     const mp_route *route = planner->start;
-    mp_leg_reader reader = mp_plan_legs(plan);
+    mp_leg_reader reader;
+    mp_leg_reader_init(&reader, plan);
     for (int32_t i = 0; route && i < plan->leg_count; i++) {
         if (!leg_in_bounds(reader.next, end))
             return NULL;

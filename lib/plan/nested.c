@@ -19,24 +19,26 @@ bool mp_digit_fits(const mp_digit *digit, mp_digits others)
     return true;
 }
 
-static bool refine_nested(mp_digits from, mp_digits to, mp_digit_list *start, mp_digit_list *end)
+/* Parts each end's digits where the other's are parted; false unless the two are nested. */
+static bool refine_nested(mp_digits *from, mp_digits *to, mp_digit_list room[2])
 {
-    if (!mp_digits_refine(from, to, start) || !mp_digits_refine(to, from, end))
+    mp_digits given = *from;
+    if (!mp_digits_refine(from, *to, &room[MP_FROM]) || !mp_digits_refine(to, given, &room[MP_TO]))
         return false;
-    for (int i = 0; i < start->count; i++)
-        if (!mp_digit_fits(&start->at[i], mp_digits_of(end)))
+    for (int i = 0; i < from->count; i++)
+        if (!mp_digit_fits(&from->at[i], *to))
             return false;
     return true;
 }
 
 int32_t mp_nested_surplus(mp_digits from, mp_digits to)
 {
-    mp_digit_list start, end;
-    if (!refine_nested(from, to, &start, &end))
+    mp_digit_list room[2];
+    if (!refine_nested(&from, &to, room))
         return 0;
     int32_t surplus = 1;
-    for (const mp_digit *digit = start.at; digit < start.at + start.count; digit++) {
-        const mp_digit *kept = mp_digits_find(mp_digits_of(&end), digit);
+    for (const mp_digit *digit = from.at; digit < from.at + from.count; digit++) {
+        const mp_digit *kept = mp_digits_find(to, digit);
         if (!kept || !mp_digit_same_place(kept, digit))
             surplus *= digit->size;
     }
@@ -66,13 +68,16 @@ const mp_route *mp_route_slice_ahead(mp_planner *planner, const mp_route *route,
 
 const mp_route *mp_route_nested(mp_planner *planner, const mp_route *route, mp_digits target)
 {
-    mp_digit_list start, end, sliced, moved;
-    if (!route || !refine_nested(route->leg.after, target, &start, &end))
+    if (!route)
         return NULL;
-    if (unite(mp_digits_of(&start), mp_digits_of(&end), &sliced))
+    mp_digits start = route->leg.after, end = target;
+    mp_digit_list room[2], sliced, moved;
+    if (!refine_nested(&start, &end, room))
+        return NULL;
+    if (unite(start, end, &sliced))
         route =
             mp_route_extend(planner, route, MP_STEP_SLICE, MP_REDUCE_NONE, mp_digits_of(&sliced));
-    bool gathers = unite(mp_digits_of(&end), mp_digits_of(&start), &moved);
+    bool gathers = unite(end, start, &moved);
     if (!mp_digits_equal(mp_digits_of(&sliced), mp_digits_of(&moved))) {
         /* After the slice every element has one sender, so an exchange too meets the floor. */
         if (planner->problem->options.no_all_to_all && planner->may_exchange)

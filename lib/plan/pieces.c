@@ -7,33 +7,32 @@
 
 enum { MOST_BOX_DIMS = MP_MAX_DIMS + MP_MAX_DIGITS };
 
-/* The group's digits in member order, with their places in the local buffer. */
-static void place_locally(mp_digits group, mp_digits held, mp_digits placed, mp_digit *out)
+void mp_parting_init(mp_parting *parting, mp_digits group, mp_digits held, mp_digits placed)
 {
+    parting->count = group.count;
     for (int i = 0; i < group.count; i++) {
-        out[i] = mp_digits_locate(placed, group.at[i]);
-        int64_t shards = 1;
-        for (const mp_digit *digit = held.at; digit < held.at + held.count; digit++)
-            if (digit->dim == out[i].dim && digit->outer < out[i].outer)
-                shards *= digit->size;
-        out[i].outer /= shards;
+        mp_digit digit = mp_digits_locate(placed, group.at[i]);
+        int32_t shards = 1;
+        for (const mp_digit *other = held.at; other < held.at + held.count; other++)
+            if (other->dim == digit.dim && other->outer < digit.outer)
+                shards *= other->size;
+        digit.outer /= shards;
+        parting->at[i] = digit;
     }
 }
 
-mp_status mp_cuts_build(mp_arena *arena, mp_digits group, mp_digits held, mp_digits placed,
-                        mp_cuts *out, mp_error *err)
+mp_status mp_cuts_build(mp_arena *arena, const mp_parting *parting, mp_cuts *out, mp_error *err)
 {
-    mp_digit local[MP_MAX_DIGITS];
+    const mp_digit *local = parting->at;
     mp_cut *cuts;
-    MP_ALLOC(arena, cuts, group.count, err);
-    place_locally(group, held, placed, local);
-    for (int i = 0; i < group.count; i++) {
+    MP_ALLOC(arena, cuts, parting->count, err);
+    for (int i = 0; i < parting->count; i++) {
         cuts[i] = (mp_cut){local[i].dim, local[i].size, local[i].outer};
         for (int k = 0; k < i; k++)
             if (local[k].dim == local[i].dim && local[k].outer < local[i].outer)
                 cuts[i].blocks /= local[k].size;
     }
-    *out = (mp_cuts){(size_t)group.count, cuts};
+    *out = (mp_cuts){(size_t)parting->count, cuts};
     return MP_OK;
 }
 
@@ -46,117 +45,120 @@ typedef struct box_frame {
     int64_t unit[MP_MAX_DIGITS]; /* how far each digit moves a box; 0 if it does not divide */
 } box_frame;
 
-/* The outermost digit on `dim` that starts at or after `from`, or -1. */
-static int next_digit(mp_digits local, int dim, int64_t from)
+/* Lists the digits by dimension and then outermost first. */
+static void order_by_place(const mp_parting *parting, uint8_t *order)
 {
-    int found = -1;
-    for (int i = 0; i < local.count; i++)
-        if (local.at[i].dim == dim && local.at[i].outer >= from &&
-            (found < 0 || local.at[i].outer < local.at[found].outer))
-            found = i;
-    return found;
+    for (int i = 0; i < parting->count; i++) {
+        int at = i;
+        for (; at > 0 && mp_digit_precedes(&parting->at[i], &parting->at[order[at - 1]]); at--)
+            order[at] = order[at - 1];
+        order[at] = (uint8_t)i;
+    }
 }
 
-/* Adds the box dimension of `extent` that follows `opened_at` pieces and that the masked digits
- * cut. */
-static void add_box_dim(box_frame *f, mp_digits local, uint32_t digits, int64_t opened_at,
-                        int64_t extent)
+/* Adds a box dimension of `extent`, which the digits from `first` to `end` cut in turn. */
+static void add_box_dim(box_frame *f, const mp_digit *digits, const uint8_t *first,
+                        const uint8_t *end, int64_t extent)
 {
-    int64_t shards = 1;
-    for (uint32_t rest = digits; rest; rest &= rest - 1)
-        shards *= local.at[__builtin_ctz(rest)].size;
-    bool even = extent % shards == 0;
-    for (; digits; digits &= digits - 1) {
-        int i = __builtin_ctz(digits);
-        f->dim_of[i] = f->ndim;
-        f->unit[i] = even ? extent * opened_at / mp_digit_end(&local.at[i]) : 0;
+    int64_t size = extent;
+    bool even = true;
+    for (const uint8_t *i = first; i < end; i++) {
+        even &= size % digits[*i].size == 0;
+        f->unit[*i] = size /= digits[*i].size;
+        f->dim_of[*i] = f->ndim;
     }
+    for (const uint8_t *i = first; !even && i < end; i++)
+        f->unit[*i] = 0;
     f->shape[f->ndim] = extent;
-    f->size[f->ndim++] = even ? extent / shards : extent;
+    f->size[f->ndim++] = even ? size : extent;
 }
 
 /* Opens a new box dimension wherever blocks come before a digit. */
-static void frame_buffer(mp_digits local, const int64_t *shape, int ndim, box_frame *f)
+static void frame_buffer(const mp_parting *parting, const int64_t *shape, int ndim, box_frame *f)
 {
+    const mp_digit *digits = parting->at;
+    uint8_t order[MP_MAX_DIGITS];
+    order_by_place(parting, order);
+    const uint8_t *next = order, *end = order + parting->count;
     f->ndim = 0;
-    for (int i = 0; i < local.count; i++) {
-        f->dim_of[i] = 0;
-        f->unit[i] = 0;
-    }
     for (int dim = 0; dim < ndim; dim++) {
-        int64_t opened_at = 1, end = 1;
-        uint32_t digits = 0;
-        for (int i; (i = next_digit(local, dim, end)) >= 0; end = mp_digit_end(&local.at[i])) {
-            if (local.at[i].outer != end) {
-                add_box_dim(f, local, digits, opened_at, local.at[i].outer / opened_at);
-                opened_at = local.at[i].outer;
-                digits = 0;
-            }
-            digits |= 1U << i;
+        const uint8_t *first = next;
+        int64_t opened_at = 1;
+        for (int64_t cut = 1; next < end && digits[*next].dim == dim;
+             cut = mp_digit_end(&digits[*next++])) {
+            if (digits[*next].outer == cut)
+                continue;
+            add_box_dim(f, digits, first, next, digits[*next].outer / opened_at);
+            opened_at = digits[*next].outer;
+            first = next;
         }
-        add_box_dim(f, local, digits, opened_at, shape[dim] / opened_at);
+        add_box_dim(f, digits, first, next, opened_at == 1 ? shape[dim] : shape[dim] / opened_at);
     }
 }
 
-/* Turns each of the first `rows` boxes into its chunks `first` to `first + count`, in place. */
-static void cut_boxes(const box_frame *f, int cut, int32_t parts, int32_t first, int32_t count,
-                      size_t rows, int64_t *offsets, int64_t *sizes)
+/* Walks the members in order, narrowing one box digit by digit. */
+typedef struct box_lister {
+    const mp_parting *parting;
+    box_frame frame;
+    int64_t offset[MOST_BOX_DIMS];
+    int64_t *elements, *offsets, *sizes; /* where the next box goes */
+} box_lister;
+
+static void write_box(box_lister *l)
 {
-    size_t ndim = f->ndim, dim = f->dim_of[cut];
-    for (size_t row = rows; row-- > 0;) {
-        int64_t start = offsets[row * ndim + dim], stop = start + sizes[row * ndim + dim];
-        int64_t unit = f->unit[cut], step = unit ? unit : mp_ceil_div(stop - start, parts);
-        size_t to = row * (size_t)count * ndim, end = to + (size_t)count * ndim;
-        for (size_t k = 0; k < ndim; k++) {
-            int64_t offset = offsets[row * ndim + k], size = sizes[row * ndim + k];
-            for (size_t at = to + k; at < end; at += ndim) {
-                offsets[at] = offset;
-                sizes[at] = size;
-            }
-        }
-        start += first * step;
-        for (size_t at = to + dim; at < end; at += ndim, start += step) {
-            offsets[at] = unit ? start : mp_min(start, stop);
-            sizes[at] = unit ? sizes[at] : mp_min(step, stop - offsets[at]);
-        }
+    size_t ndim = l->frame.ndim;
+    int64_t volume = 1, *offsets = l->offsets, *sizes = l->sizes;
+    for (size_t dim = 0; dim < ndim; dim++) {
+        offsets[dim] = l->offset[dim];
+        volume *= sizes[dim] = l->frame.size[dim];
     }
+    *l->elements++ = volume;
+    l->offsets = offsets + ndim;
+    l->sizes = sizes + ndim;
 }
 
-mp_status mp_pieces_build(mp_arena *arena, mp_digits group, mp_digits held, mp_digits placed,
-                          const int64_t *shape, int ndim, int32_t only, mp_pieces *out,
-                          mp_error *err)
+/* Lists the boxes of the `members` that the digits from `cut` on tell apart, or that of `only`. */
+static void list_boxes(box_lister *l, int cut, int32_t members, int32_t only)
 {
-    mp_digit local[MP_MAX_DIGITS];
-    box_frame f;
-    place_locally(group, held, placed, local);
-    frame_buffer((mp_digits){local, group.count}, shape, ndim, &f);
+    int32_t parts = l->parting->at[cut].size, inner = only < 0 ? 1 : members / parts;
+    int32_t first = only < 0 ? 0 : only / inner % parts, end = only < 0 ? parts : first + 1;
+    int64_t *offset = &l->offset[l->frame.dim_of[cut]],
+            *size = &l->frame.size[l->frame.dim_of[cut]];
+    int64_t start = *offset, length = *size, unit = l->frame.unit[cut];
+    int64_t step = unit ? unit : mp_ceil_div(length, parts);
+    for (int32_t part = first; part < end; part++) {
+        *offset = start + (unit ? part * step : mp_min(part * step, length));
+        if (!unit)
+            *size = mp_min(step, start + length - *offset);
+        if (cut + 1 < l->parting->count)
+            list_boxes(l, cut + 1, inner, only);
+        else
+            write_box(l);
+    }
+    *offset = start;
+    *size = length;
+}
 
-    int32_t members = mp_digits_volume(group);
-    size_t count = only < 0 ? (size_t)members : 1, rows = 1;
-    int64_t *elements;
-    MP_ALLOC(arena, elements, count + (2 * count + 1) * f.ndim + 1, err);
-    int64_t *offsets = elements + count, *sizes = offsets + count * f.ndim;
-    int64_t *framed = sizes + count * f.ndim;
-    int32_t *member = (int32_t *)(framed + f.ndim);
-    for (size_t dim = 0; dim < f.ndim; dim++) {
-        framed[dim] = f.shape[dim];
-        offsets[dim] = 0;
-        sizes[dim] = f.size[dim];
-    }
-    for (int i = 0; i < group.count; i++) {
-        int32_t parts = local[i].size, chunks = only < 0 ? parts : 1;
-        members /= parts;
-        cut_boxes(&f, i, parts, only < 0 ? 0 : only / members % parts, chunks, rows, offsets,
-                  sizes);
-        rows *= (size_t)chunks;
-    }
-    for (size_t row = 0; row < count; row++) {
-        int64_t volume = 1;
-        for (size_t dim = 0; dim < f.ndim; dim++)
-            volume *= sizes[row * f.ndim + dim];
-        elements[row] = volume;
-    }
+mp_status mp_pieces_build(mp_arena *arena, const mp_parting *parting, const int64_t *shape,
+                          int ndim, int32_t only, mp_pieces *out, mp_error *err)
+{
+    box_lister l;
+    l.parting = parting;
+    frame_buffer(parting, shape, ndim, &l.frame);
+    int32_t members = mp_digits_volume((mp_digits){parting->at, parting->count});
+    size_t count = only < 0 ? (size_t)members : 1, box_dims = l.frame.ndim;
+    MP_ALLOC(arena, l.elements, count + (2 * count + 1) * box_dims + 1, err);
+    l.offsets = l.elements + count;
+    l.sizes = l.offsets + count * box_dims;
+    int64_t *framed = l.sizes + count * box_dims;
+    int32_t *member = (int32_t *)(framed + box_dims);
     *member = only;
-    *out = (mp_pieces){count, only < 0 ? NULL : member, elements, f.ndim, framed, offsets, sizes};
+    for (size_t dim = 0; dim < box_dims; dim++) {
+        framed[dim] = l.frame.shape[dim];
+        l.offset[dim] = 0;
+    }
+    *out = (mp_pieces){count,  only < 0 ? NULL : member, l.elements, box_dims, framed, l.offsets,
+                       l.sizes};
+    list_boxes(&l, 0, members, only);
     return MP_OK;
 }

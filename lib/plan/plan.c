@@ -65,11 +65,11 @@ void mp_leg_reader_advance(mp_leg_reader *reader)
     reader->next = (const mp_stored_leg *)(after + stored->after_count);
 }
 
-mp_leg_reader mp_plan_legs(const mp_plan *plan)
+void mp_leg_reader_init(mp_leg_reader *reader, const mp_plan *plan)
 {
-    mp_leg_reader reader = {.next = (const mp_stored_leg *)(plan + 1)};
-    mp_leg_reader_advance(&reader);
-    return reader;
+    reader->next = (const mp_stored_leg *)(plan + 1);
+    reader->leg.after = (mp_digits){NULL, 0};
+    mp_leg_reader_advance(reader);
 }
 
 mp_status mp_plan_attempt(mp_arena *arena, const mp_problem *problem, mp_plan_terms *terms,

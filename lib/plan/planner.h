@@ -36,6 +36,7 @@ typedef struct mp_route {
     int64_t tile; /* the largest, after the leg */
     uint32_t uneven_dims;
     mp_score score;
+    mp_digit digits[]; /* of the leg: its group, and then its arrangement */
 } mp_route;
 
 typedef struct mp_planner {

@@ -8,8 +8,9 @@ static bool find_changed_digits(const mp_leg *leg, mp_digit_list *group)
 {
     bool removes = mp_op_concatenates(leg->op);
     mp_digits others = removes ? leg->after : leg->before;
-    mp_digit_list digits;
-    if (!mp_digits_refine(removes ? leg->before : leg->after, others, &digits))
+    mp_digits digits = removes ? leg->before : leg->after;
+    mp_digit_list room;
+    if (!mp_digits_refine(&digits, others, &room))
         return false;
     for (const mp_digit *digit = digits.at; digit < digits.at + digits.count; digit++) {
         if (digit->size == 1)
@@ -60,7 +61,7 @@ static bool several(uint32_t mask)
     return mask & (mask - 1);
 }
 
-static bool weigh_collective(mp_planner *planner, mp_route *next, mp_digit *group, int64_t *load)
+static bool weigh_collective(mp_planner *planner, mp_route *next, int64_t *load)
 {
     const mp_plan_options *options = &planner->problem->options;
     const mp_leg *leg = &next->leg;
@@ -73,7 +74,7 @@ static bool weigh_collective(mp_planner *planner, mp_route *next, mp_digit *grou
         return false;
     /* Another member order takes blocks, and blocks must divide. */
     bool may_reorder = leg->op == MP_STEP_ALL_REDUCE || (!planner->classic && !uneven);
-    if (!mp_group_allowed(planner, group, leg->group.count, may_reorder))
+    if (!mp_group_allowed(planner, next->digits, leg->group.count, may_reorder))
         return false;
     if (leg->op == MP_STEP_SLICE)
         return true;
@@ -96,11 +97,11 @@ static bool weigh_even_exchange(const mp_planner *planner, const mp_route *next,
     return !mp_nested_surplus(leg->before, leg->after);
 }
 
-static bool weigh_exchange(mp_planner *planner, mp_route *next, mp_digit *group, int64_t *load,
-                           int64_t *time_ns)
+static bool weigh_exchange(mp_planner *planner, mp_route *next, int64_t *load, int64_t *time_ns)
 {
     mp_leg *leg = &next->leg;
-    leg->spanning = !planner->one_mesh || !mp_group_allowed(planner, group, leg->group.count, true);
+    leg->spanning =
+        !planner->one_mesh || !mp_group_allowed(planner, next->digits, leg->group.count, true);
     if (next->score.demand < MP_NEEDS_EXCHANGE)
         next->score.demand = MP_NEEDS_EXCHANGE;
     if (weigh_even_exchange(planner, next, load))
@@ -126,14 +127,61 @@ static bool find_group(const mp_planner *planner, const mp_leg *leg, mp_digits d
     return true;
 }
 
+/* A copy of the leg in the arena, after `route` and with its score so far. */
+static mp_route *append_leg(mp_planner *planner, const mp_route *route, const mp_leg *leg)
+{
+    size_t digit_bytes = (size_t)(leg->group.count + leg->after.count) * sizeof(mp_digit);
+    mp_route *next = mp_planner_alloc(planner, 1, sizeof *next + digit_bytes);
+    if (!next)
+        return NULL;
+    mp_digit *placed = next->digits + leg->group.count;
+    for (int i = 0; i < leg->group.count; i++) {
+        const mp_digit *member = &leg->group.at[i];
+        next->digits[i] = (mp_digit){0, 0, member->axis, member->size, member->stride};
+    }
+    for (int i = 0; i < leg->after.count; i++)
+        placed[i] = leg->after.at[i];
+    next->earlier = route;
+    next->leg = (mp_leg){leg->op,
+                         leg->reduce,
+                         route->leg.after,
+                         {placed, leg->after.count},
+                         {next->digits, leg->group.count},
+                         leg->relay,
+                         false};
+    next->score = route->score;
+    next->tile = mp_digits_largest_tile(next->leg.after, &planner->shape, &next->uneven_dims);
+    return next;
+}
+
+/* Adds the last leg to the route's score; false if the options forbid it. */
+static bool score_leg(mp_planner *planner, mp_route *route)
+{
+    mp_step_op op = route->leg.op;
+    int64_t load = op == MP_STEP_PERMUTE ? route->earlier->tile : 0, time_ns = -1;
+    if (op == MP_STEP_EXCHANGE ? !weigh_exchange(planner, route, &load, &time_ns)
+                               : op != MP_STEP_PERMUTE && !weigh_collective(planner, route, &load))
+        return false;
+    mp_score *score = &route->score;
+    if (planner->timed && time_ns < 0)
+        time_ns = mp_step_time(planner, op, load, route->leg.group);
+    if (planner->timed)
+        score->time_ns = mp_saturating_add(score->time_ns, time_ns);
+    score->traffic = mp_saturating_add(score->traffic, load);
+    score->peak = mp_max(score->peak, route->tile);
+    score->rounds += load > 0;
+    score->legs++;
+    return true;
+}
+
 const mp_route *mp_route_extend(mp_planner *planner, const mp_route *route, mp_step_op op,
                                 mp_reduce reduce, mp_digits digits)
 {
     if (!route)
         return NULL;
     bool crossed = !planner->one_mesh && route->leg.op == MP_STEP_EXCHANGE;
-    mp_leg leg = {op, reduce, route->leg.after, route->leg.after, .relay = crossed};
     mp_digit_list after, group;
+    mp_leg leg = {op, reduce, route->leg.after, route->leg.after, {group.at, 0}, crossed, false};
     if (op != MP_STEP_ALL_REDUCE)
         leg.after = (mp_digits){after.at, mp_digits_merge(digits, after.at)};
     if (!find_group(planner, &leg, digits, &group))
@@ -142,36 +190,10 @@ const mp_route *mp_route_extend(mp_planner *planner, const mp_route *route, mp_s
             ? planner->one_mesh && mp_digits_equal(leg.before, leg.after)
             : group.count == 0)
         return route;
-
+    leg.group.count = group.count;
     planner->work += LEG_WORK;
-    size_t digit_bytes = (size_t)(group.count + leg.after.count) * sizeof(mp_digit);
-    mp_route *next = mp_planner_alloc(planner, 1, sizeof *next + digit_bytes);
-    if (!next)
-        return NULL;
-    mp_digit *members = (mp_digit *)(next + 1), *placed = members + group.count;
-    for (int i = 0; i < group.count; i++)
-        members[i] = (mp_digit){0, 0, group.at[i].axis, group.at[i].size, group.at[i].stride};
-    for (int i = 0; i < leg.after.count; i++)
-        placed[i] = leg.after.at[i];
-    leg.group = (mp_digits){members, group.count};
-    leg.after.at = placed;
-    *next = (mp_route){.earlier = route, .leg = leg, .score = route->score};
-    next->tile = mp_digits_largest_tile(leg.after, &planner->shape, &next->uneven_dims);
-
-    int64_t load = op == MP_STEP_PERMUTE ? route->tile : 0, time_ns = -1;
-    if (op == MP_STEP_EXCHANGE
-            ? !weigh_exchange(planner, next, members, &load, &time_ns)
-            : op != MP_STEP_PERMUTE && !weigh_collective(planner, next, members, &load))
-        return NULL;
-    mp_score *score = &next->score;
-    if (planner->timed)
-        score->time_ns = mp_saturating_add(
-            score->time_ns, time_ns < 0 ? mp_step_time(planner, op, load, leg.group) : time_ns);
-    score->traffic = mp_saturating_add(score->traffic, load);
-    score->peak = mp_max(score->peak, next->tile);
-    score->rounds += load > 0;
-    score->legs++;
-    return next;
+    mp_route *next = append_leg(planner, route, &leg);
+    return next && score_leg(planner, next) ? next : NULL;
 }
 
 mp_wide mp_score_key(const mp_planner *planner, const mp_score *score, mp_objective objective)

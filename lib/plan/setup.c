@@ -127,8 +127,7 @@ mp_status mp_planner_describe(mp_planner *planner, mp_arena *arena, const mp_pro
 
     };
     mp_route *start;
-    MP_ALLOC(arena, start, 1, err);
-    *start = (mp_route){0};
+    MP_ZEROED(arena, start, 1, err);
     planner->start = start;
     MP_TRY(read_arrangement(planner, "from", &problem->src, &start->leg.after, err));
     MP_TRY(read_arrangement(planner, "to", &problem->dst, &planner->target, err));

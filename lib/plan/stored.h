@@ -23,7 +23,7 @@ typedef struct mp_leg_reader {
     mp_leg leg;
 } mp_leg_reader;
 
-mp_leg_reader mp_plan_legs(const mp_plan *plan);
+void mp_leg_reader_init(mp_leg_reader *reader, const mp_plan *plan);
 void mp_leg_reader_advance(mp_leg_reader *reader);
 
 /* Costs the route and stores it in the planner's arena. */

@@ -52,15 +52,15 @@ static void choose_middle(const mp_planner *planner, mp_digits primes, mp_digits
 
 const mp_route *mp_route_two_hops(mp_planner *planner, const mp_route *route, mp_digits target)
 {
-    mp_digit_list primes, ends[2], middle;
+    mp_digits ends[2] = {route->leg.after, target};
+    mp_digit_list primes, room[2], middle;
     list_prime_digits(planner, &primes);
-    if (!mp_digits_refine(route->leg.after, mp_digits_of(&primes), &ends[0]) ||
-        !mp_digits_refine(target, mp_digits_of(&primes), &ends[1]))
+    if (!mp_digits_refine(&ends[0], mp_digits_of(&primes), &room[0]) ||
+        !mp_digits_refine(&ends[1], mp_digits_of(&primes), &room[1]))
         return NULL;
     const mp_route *best = NULL;
     for (int side = 0; side < 2; side++) {
-        choose_middle(planner, mp_digits_of(&primes), mp_digits_of(&ends[side]),
-                      mp_digits_of(&ends[!side]), &middle);
+        choose_middle(planner, mp_digits_of(&primes), ends[side], ends[!side], &middle);
         const mp_route *hopped = mp_route_nested(
             planner, mp_route_nested(planner, route, mp_digits_of(&middle)), target);
         if (hopped && (!best || hopped->score.traffic < best->score.traffic))

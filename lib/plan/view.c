@@ -62,17 +62,20 @@ static mp_status view_collective(mp_arena *arena, const mp_problem *problem, con
     int32_t member = step->groups.member;
     int ndim = problem->shape.ndim;
     bool boxes = member >= 0 && !has_unknown_extent(&problem->shape);
+    mp_parting parting;
     if (mp_op_splits(leg->op)) {
-        MP_TRY(mp_cuts_build(arena, leg->group, leg->before, leg->after, &step->split, err));
+        mp_parting_init(&parting, leg->group, leg->before, leg->after);
+        MP_TRY(mp_cuts_build(arena, &parting, &step->split, err));
         if (boxes)
-            MP_TRY(mp_pieces_build(arena, leg->group, leg->before, leg->after, step->in_shape, ndim,
+            MP_TRY(mp_pieces_build(arena, &parting, step->in_shape, ndim,
                                    leg->op == MP_STEP_SLICE ? member : -1, &step->send, err));
     }
     if (mp_op_concatenates(leg->op)) {
-        MP_TRY(mp_cuts_build(arena, leg->group, leg->after, leg->before, &step->concat, err));
+        mp_parting_init(&parting, leg->group, leg->after, leg->before);
+        MP_TRY(mp_cuts_build(arena, &parting, &step->concat, err));
         if (boxes)
-            MP_TRY(mp_pieces_build(arena, leg->group, leg->after, leg->before, step->out_shape,
-                                   ndim, -1, &step->receive, err));
+            MP_TRY(
+                mp_pieces_build(arena, &parting, step->out_shape, ndim, -1, &step->receive, err));
     }
     return MP_OK;
 }
@@ -117,18 +120,21 @@ mp_status mp_view_build(mp_arena *arena, const mp_problem *problem, const mp_pla
     }
     mp_step *steps;
     int64_t *room;
-    MP_ALLOC(arena, steps, plan->leg_count, err);
+    MP_ZEROED(arena, steps, plan->leg_count, err);
     MP_ALLOC(arena, room, (plan->leg_count + 1) * shape->ndim, err);
 
-    mp_leg_reader reader = mp_plan_legs(plan);
+    mp_leg_reader reader;
+    mp_leg_reader_init(&reader, plan);
     const mp_leg *leg = &reader.leg;
     const int64_t *first =
         rank == MP_ALL_RANKS ? NULL : write_shape(shape, leg->after, position, &room);
     const int64_t *local = first;
     for (mp_step *step = steps; step < steps + plan->leg_count; step++) {
         mp_leg_reader_advance(&reader);
-        *step =
-            (mp_step){.op = leg->op, .reduce = leg->reduce, .groups.member = -1, .in_shape = local};
+        step->op = leg->op;
+        step->reduce = leg->reduce;
+        step->groups.member = -1;
+        step->in_shape = local;
         if (leg->op == MP_STEP_EXCHANGE)
             position = target_position;
         if (local)
@@ -152,7 +158,8 @@ mp_status mp_view_build(mp_arena *arena, const mp_problem *problem, const mp_pla
 int64_t mp_view_weight(const mp_problem *problem, const mp_plan *plan, int32_t rank)
 {
     int64_t weight = 0, ranks = mp_max(problem->src.mesh.rank_count, problem->dst.mesh.rank_count);
-    mp_leg_reader reader = mp_plan_legs(plan);
+    mp_leg_reader reader;
+    mp_leg_reader_init(&reader, plan);
     for (int32_t i = 0; i < plan->leg_count; i++) {
         mp_leg_reader_advance(&reader);
         const mp_leg *leg = &reader.leg;

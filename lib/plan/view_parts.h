@@ -6,15 +6,21 @@
 
 /* pieces.c */
 
-/* The cuts that take a buffer from arrangement `held` to holding the group's digits too, at the
- * places that they have in `placed`. */
-mp_status mp_cuts_build(mp_arena *arena, mp_digits group, mp_digits held, mp_digits placed,
-                        mp_cuts *out, mp_error *err);
+/* The digits that part a buffer, in member order, with their places in that buffer. */
+typedef struct mp_parting {
+    int count;
+    mp_digit at[MP_MAX_DIGITS];
+} mp_parting;
 
-/* The boxes into which those cuts part a buffer of `shape`: every member's, or that of `only`. */
-mp_status mp_pieces_build(mp_arena *arena, mp_digits group, mp_digits held, mp_digits placed,
-                          const int64_t *shape, int ndim, int32_t only, mp_pieces *out,
-                          mp_error *err);
+/* The parting that takes a buffer from arrangement `held` to holding the group's digits too, at the
+ * places that they have in `placed`. */
+void mp_parting_init(mp_parting *parting, mp_digits group, mp_digits held, mp_digits placed);
+
+mp_status mp_cuts_build(mp_arena *arena, const mp_parting *parting, mp_cuts *out, mp_error *err);
+
+/* The boxes of a buffer of `shape`: every member's, or that of `only`. */
+mp_status mp_pieces_build(mp_arena *arena, const mp_parting *parting, const int64_t *shape,
+                          int ndim, int32_t only, mp_pieces *out, mp_error *err);
 
 /* exchange_group.c */
 

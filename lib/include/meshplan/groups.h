@@ -56,7 +56,8 @@ static inline void mp_radix_append(mp_radix *radix, const mp_radix *inner)
 
 /* Joins neighbouring digits that count as one. The offsets stay the same. */
 void mp_radix_join(mp_radix *radix);
-/* The offset that is counted `index`th, and the index that a position's digits spell. */
+/* The offset that is counted `index`th, below the volume, and the index that a position's digits
+ * spell. */
 int32_t mp_radix_offset(const mp_radix *radix, int32_t index);
 int32_t mp_radix_index(const mp_radix *radix, int32_t position);
 /* Writes that index for every position below `rank_count`. */

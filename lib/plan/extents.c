@@ -1,0 +1,104 @@
+#include "plan/extents.h"
+
+#include "core/arithmetic.h"
+
+int32_t mp_digits_chunking(mp_digits on_dim, int32_t position, mp_chunking *out)
+{
+    int64_t cut = 1;
+    int32_t spelled = 0;
+    out->count = 0;
+    for (const mp_digit *digit = on_dim.at; digit < on_dim.at + on_dim.count; digit++) {
+        if (digit->outer != cut)
+            mp_chunking_push(out, digit->outer / cut, MP_KEEP_ALL);
+        int32_t value = position ? position / digit->stride % digit->size : 0;
+        if (digit->size > 1)
+            mp_chunking_push(out, digit->size, value);
+        spelled += value * digit->stride;
+        cut = mp_digit_end(digit);
+    }
+    return spelled;
+}
+
+static int64_t uneven_extent(mp_digits on_dim, int64_t extent, int32_t position)
+{
+    mp_chunking chunking;
+    mp_digits_chunking(on_dim, position, &chunking);
+    return mp_chunking_extent(&chunking, 0, extent);
+}
+
+/* The first chunk is the longest, but blocks after it can leave more to another: of 9 cut by
+ * (2 parts, 4 blocks, 3 parts), the first tile has 1 + 1 + 1 and the second part's 1 + 1 + 1 + 1.
+ */
+static int64_t longest_uneven_extent(mp_digits on_dim, int64_t extent)
+{
+    mp_radix tiles;
+    mp_digits_radix(on_dim, &tiles);
+    int32_t shards = mp_digits_volume(on_dim);
+    int32_t candidates = mp_digits_pieces(on_dim) == on_dim.at->outer * shards ? 1 : shards;
+    int64_t longest = 0;
+    for (int32_t i = 0; i < candidates; i++)
+        longest = mp_max(longest, uneven_extent(on_dim, extent, mp_radix_offset(&tiles, i)));
+    return longest;
+}
+
+void mp_digits_tile_extents(mp_digits on_dim, int64_t extent, int64_t *out)
+{
+    if (mp_digits_blocked(on_dim)) {
+        mp_radix tiles;
+        mp_digits_radix(on_dim, &tiles);
+        for (int32_t i = mp_radix_volume(&tiles) - 1; i >= 0; i--)
+            out[i] = uneven_extent(on_dim, extent, mp_radix_offset(&tiles, i));
+        return;
+    }
+    /* Each digit turns every piece so far into its chunks, in place and so from the back. */
+    int64_t count = 1;
+    out[0] = extent;
+    for (int i = 0; i < on_dim.count; count *= on_dim.at[i++].size) {
+        for (int64_t piece = count - 1, parts = on_dim.at[i].size; piece >= 0; piece--) {
+            int64_t left = out[piece], step = mp_ceil_div(left, parts);
+            for (int64_t *chunk = out + piece * parts; chunk < out + (piece + 1) * parts; chunk++) {
+                *chunk = mp_min(step, left);
+                left -= *chunk;
+            }
+        }
+    }
+}
+
+/* Returns the mask of unevenly cut dimensions. */
+static uint32_t cut_shape(mp_digits digits, const mp_shape *shape, int32_t position, int64_t *out)
+{
+    uint32_t uneven = 0;
+    const mp_digit *next = digits.at, *end = digits.at + digits.count;
+    for (int dim = 0; dim < shape->ndim; dim++) {
+        const mp_digit *first = next;
+        int64_t extent = out[dim] = shape->extent[dim], shards = 1;
+        for (; next < end && next->dim == dim; next++)
+            shards *= next->size;
+        if (next == first || extent <= 0)
+            continue;
+        int64_t pieces = mp_digit_end(next - 1);
+        if (extent % pieces == 0) {
+            out[dim] = pieces == shards ? extent / pieces : extent / shards;
+            continue;
+        }
+        mp_digits on_dim = {first, (int)(next - first)};
+        out[dim] = position == MP_LARGEST ? longest_uneven_extent(on_dim, extent)
+                                          : uneven_extent(on_dim, extent, position);
+        uneven |= 1U << dim;
+    }
+    return uneven;
+}
+
+void mp_digits_local_shape(mp_digits digits, const mp_shape *shape, int32_t position, int64_t *out)
+{
+    cut_shape(digits, shape, position, out);
+}
+
+int64_t mp_digits_largest_tile(mp_digits digits, const mp_shape *shape, uint32_t *uneven_dims)
+{
+    int64_t tile = 1, local[MP_MAX_DIMS];
+    *uneven_dims = cut_shape(digits, shape, MP_LARGEST, local);
+    for (int dim = 0; dim < shape->ndim; dim++)
+        tile *= local[dim];
+    return tile;
+}
