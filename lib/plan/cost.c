@@ -30,8 +30,7 @@ int64_t mp_quick_floor(const mp_planner *planner, bool *exact)
     int64_t tile = planner->target_tile;
     if (planner->even && surplus)
         return tile - tile / surplus;
-    if (planner->even && planner->one_mesh && !mp_digits_any_blocked(source) &&
-        !mp_digits_any_blocked(target))
+    if (planner->even && planner->one_mesh && mp_leaves_a_rank_nothing(source, target))
         return tile;
     *exact = false;
     return mp_max(0, tile - planner->start->tile);

@@ -26,19 +26,55 @@ static int64_t uneven_extent(mp_digits on_dim, int64_t extent, int32_t position)
     return mp_chunking_extent(&chunking, 0, extent);
 }
 
+/* What the cuts up to `at` keep, if that one keeps chunk `kept`. */
+static int64_t kept_through(mp_chunking *chunking, int at, int32_t kept, int64_t extent)
+{
+    int count = chunking->count;
+    chunking->cut[at].kept = kept;
+    chunking->count = at + 1;
+    int64_t length = mp_chunking_extent(chunking, 0, extent);
+    chunking->count = count;
+    return length;
+}
+
+/* Later chunks are never longer, so those that keep as much as `kept` does are just like it. */
+static int32_t next_unlike(mp_chunking *chunking, int at, int32_t kept, int64_t extent)
+{
+    int64_t length = kept_through(chunking, at, kept, extent);
+    int32_t unlike = (int32_t)chunking->cut[at].parts;
+    while (kept + 1 < unlike) {
+        int32_t middle = (kept + unlike) / 2;
+        *(kept_through(chunking, at, middle, extent) == length ? &kept : &unlike) = middle;
+    }
+    return unlike;
+}
+
 /* The first chunk is the longest, but blocks after it can leave more to another: of 9 cut by
  * (2 parts, 4 blocks, 3 parts), the first tile has 1 + 1 + 1 and the second part's 1 + 1 + 1 + 1.
- */
+ * So this tries each kind of chunk of the cuts from `at` to the last blocks. */
+static int64_t longest_kept(mp_chunking *chunking, int at, int last_blocks, int64_t extent)
+{
+    while (at < last_blocks && chunking->cut[at].kept == MP_KEEP_ALL)
+        at++;
+    if (at >= last_blocks)
+        return mp_chunking_extent(chunking, 0, extent);
+    int64_t longest = 0;
+    for (int32_t kept = 0; kept < chunking->cut[at].parts;
+         kept = next_unlike(chunking, at, kept, extent)) {
+        chunking->cut[at].kept = kept;
+        longest = mp_max(longest, longest_kept(chunking, at + 1, last_blocks, extent));
+    }
+    return longest;
+}
+
 static int64_t longest_uneven_extent(mp_digits on_dim, int64_t extent)
 {
-    mp_radix tiles;
-    mp_digits_radix(on_dim, &tiles);
-    int32_t shards = mp_digits_volume(on_dim);
-    int32_t candidates = mp_digits_pieces(on_dim) == on_dim.at->outer * shards ? 1 : shards;
-    int64_t longest = 0;
-    for (int32_t i = 0; i < candidates; i++)
-        longest = mp_max(longest, uneven_extent(on_dim, extent, mp_radix_offset(&tiles, i)));
-    return longest;
+    mp_chunking chunking;
+    mp_digits_chunking(on_dim, 0, &chunking);
+    int last_blocks = chunking.count - 1;
+    while (last_blocks > 0 && chunking.cut[last_blocks].kept != MP_KEEP_ALL)
+        last_blocks--;
+    return longest_kept(&chunking, 0, last_blocks, extent);
 }
 
 void mp_digits_tile_extents(mp_digits on_dim, int64_t extent, int64_t *out)

@@ -12,7 +12,7 @@ typedef struct dealings {
     int64_t *gives, *takes; /* by position */
 } dealings;
 
-enum { RANKS_TALLIED_PER_WORK = 8 };
+enum { RANKS_TALLIED_PER_WORK = 5 };
 
 /* Multiplies each position's entry by its local extent. */
 static bool scale_by_extents(mp_planner *planner, mp_digits on_dim, int64_t extent,

@@ -45,6 +45,27 @@ int32_t mp_nested_surplus(mp_digits from, mp_digits to)
     return surplus;
 }
 
+/* Whether the two digits share a place, and give it to different parts of the mesh. */
+static bool clash(const mp_digit *a, const mp_digit *b)
+{
+    int64_t outer = mp_max(a->outer, b->outer), end = mp_min(mp_digit_end(a), mp_digit_end(b));
+    if (a->dim != b->dim || end <= outer || end % outer || outer % a->outer || outer % b->outer ||
+        mp_digit_end(a) % end || mp_digit_end(b) % end)
+        return false;
+    return a->stride * (mp_digit_end(a) / end) != b->stride * (mp_digit_end(b) / end);
+}
+
+bool mp_leaves_a_rank_nothing(mp_digits from, mp_digits to)
+{
+    if (!mp_digits_any_blocked(from) && !mp_digits_any_blocked(to))
+        return true;
+    for (const mp_digit *held = from.at; held < from.at + from.count; held++)
+        for (const mp_digit *wanted = to.at; wanted < to.at + to.count; wanted++)
+            if (clash(held, wanted))
+                return true;
+    return false;
+}
+
 /* Adds the digits of `others` that `digits` lack; returns whether there were any. */
 static bool unite(mp_digits digits, mp_digits others, mp_digit_list *out)
 {

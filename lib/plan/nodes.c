@@ -82,6 +82,9 @@ mp_status mp_nodes_survey(mp_arena *arena, const mp_problem *problem, const mp_n
 
 int32_t mp_digit_local_size(const mp_nodes *nodes, const mp_mesh *mesh, const mp_digit *digit)
 {
-    int32_t reach = mesh->stride[digit->axis] * nodes->of[MP_FROM].local_size[digit->axis];
+    int32_t local_size = nodes->of[MP_FROM].local_size[digit->axis];
+    if (digit->size == mesh->size[digit->axis])
+        return local_size;
+    int32_t reach = mesh->stride[digit->axis] * local_size;
     return reach % digit->stride ? 1 : (int32_t)mp_gcd(digit->size, reach / digit->stride);
 }

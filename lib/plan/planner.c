@@ -49,10 +49,9 @@ static bool finish_at(mp_planner *planner, const mp_route *route, aim to)
     if (!planner->may_exchange)
         return false;
     bool exchanged = offer_exchange(planner, route, to);
-    /* With blocks, ranks hold much of their targets already, and unevenly. Fewer replicas to deal
-     * among can then balance better. */
-    if (closed_form &&
-        (mp_digits_any_blocked(to.digits) || mp_digits_any_blocked(route->leg.after)))
+    /* With blocks, every rank may hold some of its target already, and unevenly. Fewer replicas to
+     * deal among can then balance better. */
+    if (closed_form && !mp_leaves_a_rank_nothing(route->leg.after, to.digits))
         offer_exchange(planner, mp_route_slice_ahead(planner, route, to.digits), to);
     return exchanged && (closed_form || planner->needs_exchange);
 }

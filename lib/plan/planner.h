@@ -111,6 +111,8 @@ bool mp_digit_fits(const mp_digit *digit, mp_digits others);
 /* If no place is held by different digits in the two, the product of `from`'s digits that are
  * elsewhere or absent in `to`; or else 0. */
 int32_t mp_nested_surplus(mp_digits from, mp_digits to);
+/* For even arrangements that are not nested: true if some rank surely holds none of its target. */
+bool mp_leaves_a_rank_nothing(mp_digits from, mp_digits to);
 /* Slice, all-to-all and gather, which meet the floor; NULL unless the two are nested. */
 const mp_route *mp_route_nested(mp_planner *planner, const mp_route *route, mp_digits target);
 

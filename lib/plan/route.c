@@ -90,11 +90,10 @@ static bool weigh_collective(mp_planner *planner, mp_route *next, int64_t *load)
 static bool weigh_even_exchange(const mp_planner *planner, const mp_route *next, int64_t *load)
 {
     const mp_leg *leg = &next->leg;
-    if (!planner->one_mesh || next->uneven_dims || next->earlier->uneven_dims ||
-        mp_digits_any_blocked(leg->before) || mp_digits_any_blocked(leg->after))
-        return false;
     *load = next->tile;
-    return !mp_nested_surplus(leg->before, leg->after);
+    return planner->one_mesh && !next->uneven_dims && !next->earlier->uneven_dims &&
+           !mp_nested_surplus(leg->before, leg->after) &&
+           mp_leaves_a_rank_nothing(leg->before, leg->after);
 }
 
 static bool weigh_exchange(mp_planner *planner, mp_route *next, int64_t *load, int64_t *time_ns)

@@ -8,7 +8,7 @@
 enum {
     /* In moves of some 30 ns; afterwards the search finishes greedily. */
     TRAFFIC_BUDGET = 70000,
-    TIME_BUDGET = 15000,
+    TIME_BUDGET = 24000,
     UNEVEN_BUDGET = 20000,
     SEEDING_BUDGET = 6000, /* for traffic, where that only gives the search by time a bound */
     TIE_BUDGET = 1000,     /* when a plan at the floor is in hand */
