@@ -1,5 +1,6 @@
 """The handshake, process groups, and the topology that ranks find."""
 
+import datetime
 import functools
 import random
 import weakref
@@ -71,8 +72,29 @@ def test_checking_always_catches_known_requests_out_of_step(world4):
     world4.run(run_checking_always)
 
 
+def run_out_of_step():
+    def all_reduce(extent):
+        return redistribute_local(torch.ones(extent), on("None;a:sum,b:sum"), on("None"), [extent])
+
+    all_reduce(4)
+    dist.barrier()
+    dist.group.WORLD.set_timeout(datetime.timedelta(seconds=2))
+    if dist.get_rank() == 2:
+        with pytest.raises(DisagreementError, match="repeating an earlier request"):
+            all_reduce(8)
+    else:
+        with pytest.raises(RuntimeError):
+            all_reduce(4)
+
+
+def test_a_new_request_among_known_ones_ends_in_an_error_that_says_so():
+    with World(4) as world:
+        world.run(run_out_of_step)
+
+
 def run_with_one_rank_forgetting():
-    with mock.patch.object(dist, "all_reduce", wraps=dist.all_reduce) as handshakes:
+    gather(4)
+    with mock.patch.object(dist, "all_gather_single", wraps=dist.all_gather_single) as handshakes:
         for _ in range(3):
             assert gather(436).sum() == 6 * 109
             if dist.get_rank() == 1:
@@ -103,6 +125,16 @@ def run_counting_groups():
     return [count - counts[0] for count in counts[1:]]
 
 
+def run_with_a_group_made_later():
+    """A rank that prepares a move again must run it as before, for the others do."""
+    pair = Layout(Mesh("a=2,b=4"), "None;a:sum"), Layout(Mesh("a=2,b=4"), "None")
+    for transport in ("auto", "collectives", "auto"):
+        configure(transport=transport)
+        assert redistribute_local(torch.ones(3), *pair, [3]).tolist() == [2] * 3
+        if dist.get_rank() == 1:
+            _job.current_job()._prepared.clear()
+
+
 def run_overlapping_teams():
     """Each rank meets other groups, in another order, and non-members never hear of them."""
     rng, rank = random.Random(1), dist.get_rank()
@@ -117,6 +149,7 @@ def run_overlapping_teams():
 def test_groups_are_reused_and_made_once_by_their_members():
     with World(8) as world:
         assert world.run(run_counting_groups) == [[0, 0, 0, 1, 1]] * 8
+        world.run(run_with_a_group_made_later)
         world.run(run_overlapping_teams)
 
 

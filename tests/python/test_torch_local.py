@@ -202,7 +202,8 @@ def run_edges_of_dtypes():
     assert reduced("avg", [127, 127, 126, 126], torch.int8) == 126
     assert reduced("avg", [60000] * 4, torch.float16) == 60000
     assert reduced("max", [1, 2**63 + 5, 7, 2**62], torch.uint64) == 2**63 + 5
-    assert reduced("sum", [256, 1, 1, 0], torch.bfloat16) == 258
+    for first in range(4):
+        assert reduced("sum", [256, 1, 1, 0, 256, 1, 1][first:], torch.bfloat16) == 258
 
     lazy = torch.tensor([complex(rank, 1)]).conj()
     got = redistribute_local(lazy, Layout(mesh, "(a,b)"), Layout(mesh, "None"), [4])

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 
 import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
+
+_Key = tuple[frozenset[int], str]  # the members, and a type of device
 
 
 def backends_of(process_group: dist.ProcessGroup) -> dict[str, str]:
@@ -42,26 +44,41 @@ class Groups:
 
     def __init__(self, default: dist.ProcessGroup) -> None:
         self._default = default
-        self._chosen: dict[tuple[frozenset[int], str], Group] = {}
+        self._chosen: dict[_Key, Group] = {}
+        self._none_at_hand: set[_Key] = set()
 
     def of(
         self, ranks: Iterable[int], device_type: str, offered: Iterable[dist.ProcessGroup]
     ) -> Group:
-        members = frozenset(ranks)
-        if (members, device_type) not in self._chosen:
-            fitting = (
-                group
-                for group in (*offered, self._default)
-                if device_type in backends_of(group)
-                and _is_fake(group) == _is_fake(self._default)
-                and members == frozenset(dist.get_process_group_ranks(group))
-            )
-            group = next(fitting, None) or self._create(sorted(members), device_type)
-            self._chosen[members, device_type] = Group(group, device_type)
-        return self._chosen[members, device_type]
+        key = frozenset(ranks), device_type
+        if key not in self._chosen:
+            group = self._fitting(key, offered) or self._create(sorted(key[0]), device_type)
+            self._chosen[key] = Group(group, device_type)
+        return self._chosen[key]
+
+    def at_hand(
+        self, ranks: Iterable[int], device_type: str, offered: Sequence[dist.ProcessGroup]
+    ) -> Group | None:
+        """None if it would have to be made. That verdict stands: one rank alone may ask again."""
+        key = frozenset(ranks), device_type
+        if key in self._none_at_hand or not (key in self._chosen or self._fitting(key, offered)):
+            self._none_at_hand.add(key)
+            return None
+        return self.of(*key, offered)
 
     def forget(self, destroyed: Container[dist.ProcessGroup]) -> None:
         self._chosen = {k: g for k, g in self._chosen.items() if g.process_group not in destroyed}
+
+    def _fitting(self, key: _Key, offered: Iterable[dist.ProcessGroup]) -> dist.ProcessGroup | None:
+        members, device_type = key
+        fitting = (
+            group
+            for group in (*offered, self._default)
+            if device_type in backends_of(group)
+            and _is_fake(group) == _is_fake(self._default)
+            and members == frozenset(dist.get_process_group_ranks(group))
+        )
+        return next(fitting, None)
 
     def _create(self, ranks: list[int], device_type: str) -> dist.ProcessGroup:
         """Meet under a name made of the ranks.

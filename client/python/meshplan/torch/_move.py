@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar, cast
@@ -143,17 +142,32 @@ class Move:
         self, steps: Sequence[Step], dtype: torch.dtype, device: torch.device
     ) -> list[Run]:
         channel = Channel(self._team.group, self._plan.fingerprint, self._settings.transport)
-        pairwise, groups = Pairwise(channel, self._rank), current_job().groups
+        pairwise = Pairwise(channel, self._rank)
         own = [step for step in steps if step.group or any(src != dst for src, dst in step.pairs)]
         if steps and not own:
             return [_copy]
         runs: list[Run] = []
         owned = False  # whether the buffer is contiguous, whole, and no one else's
         for step in own:
-            run = _slice(step, is_last=step is own[-1]) if step.op == "slice" else None
-            if run is None and channel.prefers_collectives:
-                group = functools.partial(groups.of, step.group, device.type, self._offered)
-                run = _collectives.prepare(step, dtype, channel.group.backend, owned, group)
-            runs.append(run or pairwise.prepare(step))
+            if step.op == "slice":
+                runs.append(_slice(step, is_last=step is own[-1]))
+            else:
+                runs.append(self._collective(step, dtype, device, owned) or pairwise.prepare(step))
             owned = step.op != "slice"
         return runs
+
+    def _collective(
+        self, step: Step, dtype: torch.dtype, device: torch.device, owned: bool
+    ) -> Run | None:
+        transport, backend = self._settings.transport, self._team.group.backend
+        groups, wanted = current_job().groups, (step.group, device.type, self._offered)
+        if transport == "auto" and backend == "gloo":
+            # Its other collectives are slower than sends and receives, it rounds narrow floats
+            # at every hop, and it never gains enough to pay for a new group.
+            suits = step.op == "all_to_all" or (step.op == "all_reduce" and dtype.itemsize >= 4)
+            suits = suits and groups.at_hand(*wanted) is not None
+        else:
+            suits = transport != "pairs"
+        if not suits:
+            return None
+        return _collectives.prepare(step, dtype, backend, owned, lambda: groups.of(*wanted))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 import torch
 
 from meshplan._plan import Pieces, Step
-from meshplan.torch._reductions import combine
+from meshplan.torch._reductions import combine_with_own
 from meshplan.torch._wire import Box, Channel, Parcel, box
 
 Run = Callable[[torch.Tensor], torch.Tensor]
@@ -119,32 +119,49 @@ class Pairwise:
             return parts_of(step.send, step.group), incoming
         return _whole(step.in_shape, step.group), incoming
 
+    def _to_others(self, outgoing: Parts, incoming: Parts) -> Route:
+        """This rank's own term is reduced from where it lies."""
+        outgoing, incoming = (
+            [p for p in parts if p[0] != self._rank] for parts in (outgoing, incoming)
+        )
+        return self._route(outgoing, incoming)
+
     def _reduce_scatter(self, step: Step) -> Run:
         assert step.send
-        shape = step.send.shape
-        route = self._route(parts_of(step.send, step.group), _rows(step.out_shape, step.group))
+        shape, pieces = step.send.shape, parts_of(step.send, step.group)
+        route = self._to_others(pieces, _rows(step.out_shape, step.group))
+        row, own = step.group.index(self._rank), dict(pieces).get(self._rank)
 
         def run(tile: torch.Tensor) -> torch.Tensor:
+            seen, result = tile.reshape(shape), tile.new_empty(step.out_shape)
             terms = tile.new_empty((len(step.group), *step.out_shape))
-            route(tile.reshape(shape), terms)
-            return combine(terms, step.reduce, tile.new_empty(step.out_shape))
+            route(seen, terms)
+            if own and result.numel():
+                combine_with_own(terms, row, seen[box(*own)], step.reduce, result)
+            return result
 
         return run
 
     def _all_reduce(self, step: Step) -> Run:
-        """Each member reduces one slice and shares it, so that all end with the same bits."""
+        """Each member reduces one slice and shares it, so that all end with the same bits.
+
+        The result has a row for each member's slice. The others' terms first land in their rows.
+        """
         count, members = math.prod(step.in_shape), len(step.group)
-        edges = [count * member // members for member in range(members + 1)]
-        slices = [(p, ((edges[m],), (edges[m + 1] - edges[m],))) for m, p in enumerate(step.group)]
-        _, (own,) = dict(slices)[self._rank]
-        scatter = self._route(slices, _rows((own,), step.group))
-        share = self._route(_whole((own,), step.group), slices)
+        width, row = -(-count // members), step.group.index(self._rank)
+        sizes = [max(0, min(width, count - member * width)) for member in range(members)]
+        slices = [(p, ((m * width,), (sizes[m],))) for m, p in enumerate(step.group)]
+        _, own = slices[row]
+        scatter = self._to_others(slices, [(p, (start, own[1])) for p, (start, _) in slices])
+        share = self._to_others([(peer, own) for peer in step.group], slices)
 
         def run(tile: torch.Tensor) -> torch.Tensor:
-            room = tile.new_empty(max(count, members * own))  # first the terms, then the result
-            terms = room[: members * own].view(members, own)
-            scatter(tile.reshape(count), terms)
-            share(combine(terms, step.reduce, tile.new_empty(own)), room)
+            flat, room = tile.reshape(count), tile.new_empty(members * width)
+            scatter(flat, room)
+            if sizes[row]:
+                terms = room.view(members, width)[:, : sizes[row]]
+                combine_with_own(terms, row, flat[box(*own)], step.reduce, terms[row])
+            share(room, room)
             return room.resize_(step.out_shape)
 
         return run

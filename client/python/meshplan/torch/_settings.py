@@ -41,7 +41,8 @@ def configure(
         topology: The network. If it does not place ranks on nodes, torchrun's environment does.
             None plans for the least traffic, wherever the ranks are.
         transport: "collectives" gives each step to the backend's collective where one fits;
-            "pairs" runs all as batched sends and receives. "auto" is "pairs" on gloo alone.
+            "pairs" runs all as batched sends and receives. "auto" is "collectives", except that on
+            gloo it takes the faster of the two for each step.
         check: Whether ranks compare fingerprints when a request is first used, or on every call.
     """
     for name, value, kind in (

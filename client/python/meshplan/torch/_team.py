@@ -17,12 +17,15 @@ from meshplan._errors import DisagreementError
 from meshplan._topology import Topology
 from meshplan.torch._groups import Group
 
-_RANK_BITS = 20
-_FAILED = 1 << 62
+_FAILED = -1  # in place of a mark
 
 
 def _digest(text: str) -> bytes:
     return hashlib.blake2b(text.encode(), digest_size=16).digest()
+
+
+def _mark(text: str) -> int:
+    return int.from_bytes(_digest(text)[:7], "big")
 
 
 def _as_topology(node_of: dict[int, int]) -> Topology:
@@ -49,7 +52,7 @@ class Team:
     def _find_nodes(self) -> dict[int, int]:
         """Nodes may differ in size, so no rank can tell the others' from its own environment."""
         name = f"{socket.gethostname()} {os.environ.get('GROUP_RANK')}"
-        names = self.gather(int.from_bytes(_digest(name)[:7], "big"))
+        names = self.gather(_mark(name))
         numbers: dict[int, int] = {}
         by_rank = sorted(zip(self.group.ranks, names, strict=True))
         return {rank: numbers.setdefault(name, len(numbers)) for rank, name in by_rank}
@@ -82,27 +85,30 @@ class Team:
 
     def compare(self, request: str, fingerprint: str) -> None:
         """The handshake itself. Collective."""
-        mark = int.from_bytes(_digest(request + fingerprint)[:5], "big") << _RANK_BITS
-        marks, work = self._post(mark)
-        work.wait()
-        highest, negated_lowest = marks.tolist()
-        high, high_rank = divmod(highest, 1 << _RANK_BITS)
-        low, low_rank = divmod(-negated_lowest, 1 << _RANK_BITS)
-        if high != low:
-            cause = (
-                f"rank {high_rank} failed to prepare its part; see its error"
-                if highest >= _FAILED
-                else f"ranks {min(low_rank, high_rank)} and {max(low_rank, high_rank)} have "
-                "different requests or plans"
-            )
+        own = _mark(request + fingerprint)
+        asked = f"Rank {self._rank} was asked to {request} (plan {fingerprint})"
+        try:
+            marks = self.gather(own)
+        except RuntimeError as error:
             raise DisagreementError(
-                f"{cause}. Rank {self._rank} was asked to {request} (plan {fingerprint})"
+                "not every rank came to compare a new request. One may have ended, or be repeating "
+                f'an earlier request, which configure(check="always") would show at once. {asked}'
+            ) from error
+        if marks.count(own) == len(marks):
+            return
+        if _FAILED in marks:
+            failed = self.group.ranks[marks.index(_FAILED)]
+            raise DisagreementError(
+                f"rank {failed} failed to prepare its part; see its error. {asked}"
             )
+        odd = next(place for place, mark in enumerate(marks) if mark != marks[0])
+        pair = f"ranks {self.group.ranks[0]} and {self.group.ranks[odd]}"
+        raise DisagreementError(f"{pair} have different requests or plans. {asked}")
 
     def gather(self, number: int) -> list[int]:
         """Each rank's number, in the group's order. Collective."""
-        numbers = torch.empty(len(self.group.ranks), dtype=torch.int64, device=self.device)
-        dist.all_gather_single(numbers, numbers.new_tensor([number]), self.group.process_group)
+        numbers, work = self._post(number)
+        work.wait()
         return numbers.tolist()
 
     def texts(self, mine: str) -> list[str]:
@@ -124,9 +130,10 @@ class Team:
         dist.all_reduce(verdict, dist.ReduceOp.MIN, group=self.group.process_group)
         return bool(verdict.item())
 
-    def _post(self, mark: int) -> tuple[torch.Tensor, dist.Work]:
-        """Start finding the highest and the lowest mark, each with a rank that holds it."""
-        marks = torch.tensor([mark + self._rank, -(mark + self._rank)], device=self.device)
-        work = dist.all_reduce(marks, dist.ReduceOp.MAX, self.group.process_group, async_op=True)
+    def _post(self, number: int) -> tuple[torch.Tensor, dist.Work]:
+        """An all-gather, since by default no data moves by gloo's, and none can be taken for it."""
+        numbers = torch.empty(len(self.group.ranks), dtype=torch.int64, device=self.device)
+        own = numbers.new_tensor([number])
+        work = dist.all_gather_single(numbers, own, self.group.process_group, async_op=True)
         assert work is not None
-        return marks, work
+        return numbers, work

@@ -74,12 +74,7 @@ class Channel:
 
     def __init__(self, group: Group, fingerprint: str, transport: Transport) -> None:
         self.group = group
-        # On gloo, sends and receives copy less than its collectives and need fewer round trips.
-        on_gloo = group.backend == "gloo"
-        self.prefers_collectives = transport == "collectives" or (
-            transport == "auto" and not on_gloo
-        )
-        self._batched = self.prefers_collectives or not on_gloo
+        self._batched = transport == "collectives" or group.backend != "gloo"
         # Keeps the messages apart from the caller's own, and from those of any other plan.
         self._tag = int(fingerprint[:7], 16) | 1 << 28
 
