@@ -49,10 +49,8 @@ typedef struct mp_builder {
     int32_t *party_of; /* for each bundle, or -1 */
     mp_deliveries deliveries;
     int64_t floor_bytes;
-    bool pools_overlap;      /* some worker both sends to other nodes and takes from them */
-    int64_t most_deliveries; /* that one worker has a part in */
-    /* What each worker sends to other nodes: its own node's data, and then the routes laid so far.
-     * NULL while routes give all takers equal work. */
+    /* What each worker sends to other nodes: of its own node's data. NULL while routes give all
+     * takers equal work. */
     int64_t *sent;
     int32_t routes_in_floor; /* with `sent`: each route carries about this part of the floor */
 } mp_builder;
@@ -106,17 +104,20 @@ static inline const mp_delivery *mp_first_delivery(const mp_builder *b, const mp
     return delivery;
 }
 
-/* Makes room for the cells, or refuses at once what would plainly pass the limit on work. */
-mp_status mp_foresee_cells(mp_builder *b);
 mp_status mp_list_workers(mp_builder *b);
+/* Appends a kind's patches, sources first. */
 mp_status mp_list_patches(mp_builder *b, int32_t kind);
-/* Cuts a kind, whose patches are the last from `first_patch` on, into cells. */
-mp_status mp_cut_cells(mp_builder *b, int32_t kind, int32_t first_patch);
+mp_status mp_cut_cells(mp_builder *b);
 mp_status mp_bundle_cells(mp_builder *b);
 mp_status mp_list_deliveries(mp_builder *b);
 mp_status mp_find_floor(mp_builder *b);
+/* Raises the floor to what the workers that send the most cannot leave to the others. */
+mp_status mp_tighten_floor(mp_builder *b, const int64_t *sent);
 /* Lets takers on a holder's node pass on what the holders are too busy to send. Sets `sent`. */
 mp_status mp_choose_outlets(mp_builder *b);
+/* `load` is all that each worker sends, and `excess` what each audience should be spared of
+ * relaying. */
+mp_status mp_send_twice(mp_builder *b, int64_t *load, int64_t *excess);
 /* Serves each taker at home on its own, unless that would crowd the senders. */
 mp_status mp_split_home_deliveries(mp_builder *b);
 mp_status mp_choose_grain(mp_builder *b);
@@ -131,20 +132,9 @@ mp_status mp_take_turns(mp_builder *b);
 /* The number of the audience with these sites, `at_home` and `outlet`. */
 mp_status mp_builder_audience(mp_builder *b, mp_audience wanted, int32_t *audience);
 
+/* Adds bytes `first` to `end` of a delivery's bundle, if there are any. */
+mp_status mp_deliver_part(mp_builder *b, mp_delivery delivery, int64_t first, int64_t end);
 /* Sets each audience's `bytes` from the deliveries. */
 void mp_weigh_audiences(mp_builder *b);
-
-typedef struct mp_share {
-    int64_t bytes;
-    int32_t worker, tag;
-} mp_share;
-
-/* By bytes, and then worker. */
-int mp_compare_shares(const void *left, const void *right);
-
-/* Shares `bytes` among the least loaded of `count` distinct workers, as water fills a basin, and
- * adds them to `load`. Reorders `shares`, so that those which get any come first. */
-void mp_level(const mp_builder *b, int64_t *load, bool at_home, int64_t bytes, mp_share *shares,
-              int32_t count);
 
 #endif

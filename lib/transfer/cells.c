@@ -1,17 +1,27 @@
-/* Cuts a tensor into cells by halving it at the edges of patches, and bundles the cells. */
+/* Cuts a tensor into cells: into slabs at the edges of its patches, and each slab likewise along
+ * the next dimension. */
 #include "transfer/builder.h"
-#include "transfer/stream.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { STEPS_PER_CELL = 32 };
+
+/* Slab s lies between edges s and s + 1, and meets patches[starts[s]] to patches[starts[s + 1]]. */
+typedef struct slabs {
+    mp_words edges;
+    MP_LIST(mp_range) met; /* the slabs that each patch meets */
+    mp_indices starts, patches;
+} slabs;
 
 typedef struct cutter {
     mp_builder *b;
     int32_t kind;
     int ndim;
+    mp_indices patches;
     mp_span region[MP_MAX_DIMS];
+    slabs slabs[MP_MAX_DIMS];
 } cutter;
 
 static mp_span patch_span(const cutter *c, int32_t patch, int dim)
@@ -36,80 +46,121 @@ static mp_status refuse_uncovered(const cutter *c, int32_t target)
     return mp_blame_kind(b->problem, c->kind, patch->slot, MP_EINVAL, b->err);
 }
 
-/* The edge inside the region that is nearest to its middle, or 0 if there is none. */
-static int64_t find_edge(const cutter *c, mp_range patches, int dim)
-{
-    mp_span region = c->region[dim];
-    int64_t middle = region.start + (region.stop - region.start) / 2;
-    int64_t best = 0, best_distance = INT64_MAX;
-    for (int32_t i = 0; i < patches.count; i++) {
-        mp_span span = patch_span(c, c->b->scratch.at[patches.first + i], dim);
-        int64_t edges[] = {span.start, span.stop};
-        for (int k = 0; k < 2; k++) {
-            int64_t distance = mp_max(edges[k] - middle, middle - edges[k]);
-            if (edges[k] > region.start && edges[k] < region.stop && distance < best_distance) {
-                best = edges[k];
-                best_distance = distance;
-            }
-        }
-    }
-    return best;
-}
-
-static mp_status add_cell(const cutter *c, mp_range patches)
+static mp_status add_cell(const cutter *c, mp_set patches)
 {
     mp_builder *b = c->b;
     mp_tables *t = &b->tables;
-    const int32_t *listed = b->scratch.at + patches.first;
     int32_t sources = 0, first = t->patch_lists.count;
-    while (t->patches.at[listed[sources]].side == MP_SOURCE)
+    while (t->patches.at[patches.at[sources]].side == MP_SOURCE)
         sources++;
-    MP_PUSH(b->arena, t->cells, b->err,
-            (mp_cell){.kind = c->kind,
-                      .box = t->numbers.count,
-                      .patches = {{first, sources}, {first + sources, patches.count - sources}}});
-    MP_APPEND(b->arena, t->patch_lists, listed, patches.count, b->err);
-    MP_RESERVE(b->arena, t->numbers, 2 * c->ndim, b->err);
+    mp_cell cell = {.kind = c->kind,
+                    .box = MP_COMMON_BOX,
+                    .patches = {{first, sources}, {first + sources, patches.count - sources}}};
+    MP_RESERVE(b->arena, t->patch_lists, patches.count, b->err);
+    for (int32_t i = 0; i < patches.count; i++)
+        t->patch_lists.at[t->patch_lists.count++] = patches.at[i];
+    int64_t box[2 * MP_MAX_DIMS];
+    mp_cell_box(t, &cell, c->ndim, box);
     for (int dim = 0; dim < c->ndim; dim++) {
-        t->numbers.at[t->numbers.count + dim] = c->region[dim].start;
-        t->numbers.at[t->numbers.count + c->ndim + dim] =
-            c->region[dim].stop - c->region[dim].start;
+        int64_t size = c->region[dim].stop - c->region[dim].start;
+        if (box[c->ndim + dim] != size)
+            cell.box = t->numbers.count;
+        box[dim] = c->region[dim].start;
+        box[c->ndim + dim] = size;
     }
-    t->numbers.count += 2 * c->ndim;
+    if (cell.box != MP_COMMON_BOX)
+        MP_APPEND(b->arena, t->numbers, box, 2 * c->ndim, b->err);
+    MP_PUSH(b->arena, t->cells, b->err, cell);
     return mp_builder_spend(b, STEPS_PER_CELL);
 }
 
-/* `patches`, at the top of the scratch list, are those that meet the region, sources first. None
- * has an edge inside it on a dimension before `dim`. */
-static mp_status cut_region(cutter *c, mp_range patches, int dim)
+static int compare_edges(const void *left, const void *right)
+{
+    return mp_compare(*(const int64_t *)left, *(const int64_t *)right);
+}
+
+/* Ascending, with both ends of the dimension. Tiles mostly come in order, and need no sorting. */
+static mp_status list_edges(const cutter *c, mp_set patches, int dim, mp_words *edges)
+{
+    int64_t extent = c->region[dim].stop;
+    bool ascending = true;
+    edges->count = 0;
+    MP_RESERVE(c->b->arena, *edges, 2 * (int64_t)patches.count + 2, c->b->err);
+    int64_t *at = edges->at, *last = at;
+    *last = 0;
+    for (int32_t i = 0; i < patches.count; i++) {
+        mp_span span = patch_span(c, patches.at[i], dim);
+        int64_t ends[] = {span.start, span.stop};
+        for (int k = 0; k < 2; k++) {
+            if (ends[k] > 0 && ends[k] < extent && ends[k] != *last) {
+                ascending &= ends[k] > *last;
+                *++last = ends[k];
+            }
+        }
+    }
+    *++last = extent;
+    if (!ascending)
+        qsort(at, (size_t)(last + 1 - at), sizeof *at, compare_edges);
+    for (const int64_t *edge = at; edge <= last; edge++)
+        if (edge == at || *edge != at[edges->count - 1])
+            at[edges->count++] = *edge;
+    return MP_OK;
+}
+
+static int32_t find_edge(const mp_words *edges, int64_t edge, int32_t guess)
+{
+    if (edges->at[guess] == edge)
+        return guess;
+    const int64_t *found =
+        bsearch(&edge, edges->at, (size_t)edges->count, sizeof edge, compare_edges);
+    return (int32_t)(found - edges->at);
+}
+
+static mp_status cut_slabs(const cutter *c, mp_set patches, int dim, slabs *s)
 {
     mp_builder *b = c->b;
-    const mp_patch *all = b->tables.patches.at;
-    if (!patches.count || all[b->scratch.at[patches.first + patches.count - 1]].side == MP_SOURCE)
-        return MP_OK;
-    if (all[b->scratch.at[patches.first]].side == MP_TARGET)
-        return refuse_uncovered(c, b->scratch.at[patches.first]);
-    int64_t edge = 0;
-    while (dim < c->ndim && !(edge = find_edge(c, patches, dim)))
-        dim++;
-    if (!edge)
-        return add_cell(c, patches);
+    MP_TRY(list_edges(c, patches, dim, &s->edges));
+    MP_RESERVE(b->arena, s->met, patches.count, b->err);
+    int64_t meetings = 0;
+    for (int32_t i = 0, end = 0; i < patches.count; i++) {
+        mp_span span = patch_span(c, patches.at[i], dim);
+        int32_t first = find_edge(&s->edges, span.start, end);
+        end = find_edge(&s->edges, span.stop, first + 1);
+        s->met.at[i] = (mp_range){first, end - first};
+        meetings += end - first;
+    }
+    MP_TRY(mp_builder_spend(b, meetings));
+    MP_RESERVE(b->arena, s->patches, meetings, b->err);
+    MP_RESERVE(b->arena, s->starts, s->edges.count, b->err);
+    int32_t *starts = memset(s->starts.at, 0, (size_t)s->edges.count * sizeof *starts);
+    for (int32_t i = 0; i < patches.count; i++)
+        for (int32_t k = 0; k < s->met.at[i].count; k++)
+            starts[s->met.at[i].first + k]++;
+    for (int32_t slab = 1; slab < s->edges.count; slab++)
+        starts[slab] += starts[slab - 1];
+    for (int32_t i = patches.count - 1; i >= 0; i--)
+        for (int32_t k = 0; k < s->met.at[i].count; k++)
+            s->patches.at[--starts[s->met.at[i].first + k]] = patches.at[i];
+    return MP_OK;
+}
 
-    MP_TRY(mp_builder_spend(b, patches.count));
-    MP_RESERVE(b->arena, b->scratch, patches.count, b->err);
-    mp_span whole = c->region[dim], halves[] = {{whole.start, edge}, {edge, whole.stop}};
-    for (int k = 0; k < 2; k++) {
-        mp_range inside = {b->scratch.count, 0};
-        for (int32_t i = 0; i < patches.count; i++) {
-            int32_t patch = b->scratch.at[patches.first + i];
-            mp_span span = patch_span(c, patch, dim);
-            if (span.start < halves[k].stop && span.stop > halves[k].start)
-                b->scratch.at[inside.first + inside.count++] = patch;
-        }
-        c->region[dim] = halves[k];
-        b->scratch.count += inside.count;
-        MP_TRY(cut_region(c, inside, dim));
-        b->scratch.count = inside.first;
+/* `patches` are those that meet the region, sources first. It is whole from `dim` on. */
+static mp_status cut_region(cutter *c, mp_set patches, int dim)
+{
+    const mp_patch *all = c->b->tables.patches.at;
+    if (!patches.count || all[patches.at[patches.count - 1]].side == MP_SOURCE)
+        return MP_OK;
+    if (all[patches.at[0]].side == MP_TARGET)
+        return refuse_uncovered(c, patches.at[0]);
+    if (dim == c->ndim)
+        return add_cell(c, patches);
+    slabs *s = &c->slabs[dim];
+    mp_span whole = c->region[dim];
+    MP_TRY(cut_slabs(c, patches, dim, s));
+    for (int32_t slab = 0; slab < s->edges.count - 1; slab++) {
+        const int32_t *start = &s->starts.at[slab];
+        c->region[dim] = (mp_span){s->edges.at[slab], s->edges.at[slab + 1]};
+        MP_TRY(cut_region(c, (mp_set){s->patches.at + *start, start[1] - *start}, dim + 1));
     }
     c->region[dim] = whole;
     return MP_OK;
@@ -131,112 +182,44 @@ static int64_t least_cells(const mp_transfer_problem *problem, const mp_form *fo
     return cells;
 }
 
-mp_status mp_foresee_cells(mp_builder *b)
+/* Makes room for the cells, or refuses at once what would plainly pass the limit on work. */
+static mp_status foresee_cells(mp_builder *b)
 {
-    int64_t cells = 0, numbers = 0;
+    int64_t cells = 0;
     for (int32_t kind = 0; kind < b->problem->kinds.count; kind++) {
         const mp_form *form = b->problem->kinds.at[kind].form;
         int64_t own = least_cells(b->problem, form);
         if (own > MP_MAX_TRANSFER_STEPS / STEPS_PER_CELL - cells)
             return mp_builder_spend(b, MP_MAX_TRANSFER_STEPS + 1);
         cells += own;
-        numbers += 2 * own * form->ndim;
     }
-    /* Growing would touch twice the memory. A quarter more is for patches and uneven cuts. */
+    /* Growing would touch twice the memory. A quarter more is for uneven cuts. */
     MP_RESERVE(b->arena, b->tables.cells, cells + cells / 4, b->err);
     MP_RESERVE(b->arena, b->tables.patch_lists, MP_SIDES * (cells + cells / 4), b->err);
-    MP_RESERVE(b->arena, b->tables.numbers, numbers + numbers / 4, b->err);
     return MP_OK;
 }
 
-mp_status mp_cut_cells(mp_builder *b, int32_t kind, int32_t first_patch)
+static mp_status cut_kind(cutter *c, int32_t kind)
 {
+    mp_builder *b = c->b;
     const mp_form *form = b->problem->kinds.at[kind].form;
-    cutter c = {.b = b, .kind = kind, .ndim = form->ndim};
+    int32_t first_patch = b->tables.patches.count;
+    MP_TRY(mp_list_patches(b, kind));
+    c->kind = kind;
+    c->ndim = form->ndim;
     for (int dim = 0; dim < form->ndim; dim++)
-        c.region[dim].stop = form->shape[dim];
+        c->region[dim] = (mp_span){0, form->shape[dim]};
+    c->patches.count = 0;
     for (int32_t patch = first_patch; patch < b->tables.patches.count; patch++)
-        MP_PUSH(b->arena, b->scratch, b->err, patch);
-    MP_TRY(cut_region(&c, (mp_range){0, b->scratch.count}, 0));
-    b->scratch.count = 0;
-    return MP_OK;
+        MP_PUSH(b->arena, c->patches, b->err, patch);
+    return cut_region(c, (mp_set){c->patches.at, c->patches.count}, 0);
 }
 
-typedef struct unions {
-    mp_interner of_sets;
-    mp_indices sets, parts;
-} unions;
-
-/* The workers of all these patches, each as often as it stands in them. */
-static mp_status unite(mp_builder *b, unions *known, mp_range patches, int32_t *set)
+mp_status mp_cut_cells(mp_builder *b)
 {
-    const mp_tables *t = &b->tables;
-    const int32_t *listed = t->patch_lists.at + patches.first;
-    *set = t->patches.at[listed[0]].set;
-    if (patches.count == 1)
-        return MP_OK;
-    int32_t number;
-    known->parts.count = 0;
-    for (int32_t i = 0; i < patches.count; i++)
-        MP_PUSH(b->arena, known->parts, b->err, t->patches.at[listed[i]].set);
-    MP_TRY(mp_intern(b->arena, &known->of_sets, known->parts.at,
-                     (size_t)patches.count * sizeof(int32_t), &number, b->err));
-    if (number == known->sets.count) {
-        for (int32_t i = 0; i < patches.count; i++) {
-            mp_set part = mp_builder_members(b, known->parts.at[i]);
-            MP_APPEND(b->arena, b->scratch, part.at, part.count, b->err);
-        }
-        MP_TRY(mp_builder_scratch_set(b, set));
-        MP_PUSH(b->arena, known->sets, b->err, *set);
-    }
-    *set = known->sets.at[number];
-    return MP_OK;
-}
-
-static mp_status find_bundles(mp_builder *b, int32_t *bundle_of)
-{
-    mp_tables *t = &b->tables;
-    mp_interner keys = {0};
-    unions known = {0};
-    for (int32_t i = 0; i < t->cells.count; i++) {
-        const mp_cell *cell = &t->cells.at[i];
-        int32_t key[] = {0, 0, b->problem->kinds.at[cell->kind].form->item_bytes};
-        MP_TRY(unite(b, &known, cell->patches[MP_SOURCE], &key[0]));
-        MP_TRY(unite(b, &known, cell->patches[MP_TARGET], &key[1]));
-        MP_TRY(mp_intern(b->arena, &keys, key, sizeof key, &bundle_of[i], b->err));
-        if (bundle_of[i] == t->bundles.count)
-            MP_PUSH(b->arena, t->bundles, b->err,
-                    (mp_bundle){.holders = key[0], .takers = key[1], .item_bytes = key[2]});
-        MP_TRY(mp_builder_spend(b, 1));
-    }
-    return MP_OK;
-}
-
-mp_status mp_bundle_cells(mp_builder *b)
-{
-    mp_tables *t = &b->tables;
-    int32_t *bundle_of;
-    mp_cell *sorted;
-    mp_buckets bundles;
-    MP_ALLOC(b->arena, bundle_of, t->cells.count, b->err);
-    MP_ALLOC(b->arena, sorted, t->cells.count, b->err);
-    MP_TRY(find_bundles(b, bundle_of));
-    MP_TRY(
-        mp_buckets_build(b->arena, bundle_of, t->cells.count, t->bundles.count, &bundles, b->err));
-
-    int64_t delivered_bytes = 0;
-    for (int32_t k = 0; k < t->bundles.count; k++) {
-        mp_bundle *bundle = &t->bundles.at[k];
-        bundle->cells = (mp_range){bundles.starts[k], bundles.starts[k + 1] - bundles.starts[k]};
-        for (int32_t i = bundles.starts[k]; i < bundles.starts[k + 1]; i++) {
-            sorted[i] = t->cells.at[bundles.order[i]];
-            sorted[i].begin = bundle->elements;
-            if (!mp_stream_extend(t, bundle, &sorted[i], &bundle->elements, &delivered_bytes))
-                return mp_fail(b->err, MP_ELIMIT,
-                               "tensors: the targets add up to more than the limit of 2^56 bytes");
-        }
-    }
-    t->cells.at = sorted;
-    t->cells.room = t->cells.count;
+    cutter c = {.b = b};
+    MP_TRY(foresee_cells(b));
+    for (int32_t kind = 0; kind < b->problem->kinds.count; kind++, b->done++)
+        MP_TRY(cut_kind(&c, kind));
     return MP_OK;
 }

@@ -57,6 +57,15 @@ void mp_weigh_audiences(mp_builder *b)
         b->audiences.at[b->deliveries.at[i].audience].bytes += b->deliveries.at[i].bytes;
 }
 
+mp_status mp_deliver_part(mp_builder *b, mp_delivery delivery, int64_t first, int64_t end)
+{
+    delivery.first_byte = first;
+    delivery.bytes = end - first;
+    if (first < end)
+        MP_PUSH(b->arena, b->deliveries, b->err, delivery);
+    return MP_OK;
+}
+
 static mp_status deliver(mp_builder *b, int32_t bundle, int32_t senders, int32_t audience)
 {
     MP_PUSH(b->arena, b->deliveries, b->err,

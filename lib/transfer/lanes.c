@@ -1,7 +1,7 @@
 /* Chooses senders. The deliveries that share a set of senders lie end to end and are cut among
  * them so that their loads come out level; a lane is what lies between two such cuts, or those
  * between routes. */
-#include "transfer/builder.h"
+#include "transfer/loads.h"
 #include "transfer/stream.h"
 
 enum {

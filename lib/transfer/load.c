@@ -208,11 +208,9 @@ static bool contains(const int64_t *outer, const int64_t *inner, int ndim)
     return true;
 }
 
-static mp_status check_cell_side(checker *c, const mp_cell *cell, int side, int32_t set)
+static mp_status check_cell_patches(checker *c, const mp_cell *cell, int side, int32_t set)
 {
     const mp_tables *t = &c->t;
-    const int64_t *box = t->numbers.at + cell->box;
-    int ndim = c->problem->kinds.at[cell->kind].form->ndim;
     mp_range patches = cell->patches[side];
     REQUIRE(patches.count && fits(patches, t->patch_lists.count), "a cell has no patches");
     MP_TRY(spend(c, patches.count));
@@ -221,14 +219,25 @@ static mp_status check_cell_side(checker *c, const mp_cell *cell, int side, int3
         int32_t number = t->patch_lists.at[patches.first + i];
         REQUIRE(within(number, t->patches.count), "a cell names no patch");
         const mp_patch *patch = &t->patches.at[number];
-        REQUIRE(patch->kind == cell->kind && patch->side == side &&
-                    contains(t->numbers.at + patch->box, box, ndim),
-                "a cell reaches outside a tile");
+        REQUIRE(patch->kind == cell->kind && patch->side == side, "a cell names a foreign patch");
         ranks = plus(ranks, c->ranks[patch->set]);
-        if (side == MP_TARGET)
-            c->covered[number] = plus(c->covered[number], box_weight(c, box, ndim));
     }
     REQUIRE(ranks == c->ranks[set], "a cell is in the wrong bundle");
+    return MP_OK;
+}
+
+static mp_status place_cell(checker *c, const mp_cell *cell, const int64_t *box, int ndim)
+{
+    const mp_tables *t = &c->t;
+    for (int side = 0; side < MP_SIDES; side++) {
+        for (int32_t i = 0; i < cell->patches[side].count; i++) {
+            int32_t patch = t->patch_lists.at[cell->patches[side].first + i];
+            REQUIRE(contains(t->numbers.at + t->patches.at[patch].box, box, ndim),
+                    "a cell reaches outside a tile");
+            if (side == MP_TARGET)
+                c->covered[patch] = plus(c->covered[patch], box_weight(c, box, ndim));
+        }
+    }
     return MP_OK;
 }
 
@@ -236,10 +245,19 @@ static mp_status check_cell(checker *c, const mp_bundle *bundle, const mp_cell *
 {
     REQUIRE(within(cell->kind, c->problem->kinds.count), "a cell is of no tensor");
     const mp_form *form = c->problem->kinds.at[cell->kind].form;
-    REQUIRE(fits((mp_range){cell->box, 2 * form->ndim}, c->t.numbers.count), "a cell has no box");
-    MP_TRY(check_cell_side(c, cell, MP_SOURCE, bundle->holders));
-    MP_TRY(check_cell_side(c, cell, MP_TARGET, bundle->takers));
-    const int64_t *start = c->t.numbers.at + cell->box, *size = start + form->ndim;
+    MP_TRY(check_cell_patches(c, cell, MP_SOURCE, bundle->holders));
+    MP_TRY(check_cell_patches(c, cell, MP_TARGET, bundle->takers));
+    int64_t common[2 * MP_MAX_DIMS];
+    const int64_t *start = common;
+    if (cell->box == MP_COMMON_BOX) {
+        mp_cell_box(&c->t, cell, form->ndim, common);
+    } else {
+        REQUIRE(fits((mp_range){cell->box, 2 * form->ndim}, c->t.numbers.count),
+                "a cell has no box");
+        start = c->t.numbers.at + cell->box;
+    }
+    MP_TRY(place_cell(c, cell, start, form->ndim));
+    const int64_t *size = start + form->ndim;
     for (int dim = 0; dim < form->ndim; dim++) {
         int64_t stop = start[dim] + size[dim], align = form->align[dim];
         REQUIRE(start[dim] % align == 0 && (stop % align == 0 || stop == form->shape[dim]),
@@ -256,12 +274,14 @@ static mp_status check_bundles(checker *c)
     int64_t delivered_bytes = 0;
     MP_ZEROED(c->arena, c->covered, t->patches.count, c->err);
     for (const mp_bundle *b = t->bundles.at; b < t->bundles.at + t->bundles.count; b++) {
-        REQUIRE(fits(b->cells, t->cells.count) && within(b->holders, t->sets.count) &&
+        REQUIRE(fits(b->cells, t->cell_lists.count) && within(b->holders, t->sets.count) &&
                     within(b->takers, t->sets.count),
                 "a bundle is malformed");
         int64_t elements = 0;
         for (int32_t i = 0; i < b->cells.count; i++) {
-            const mp_cell *cell = &t->cells.at[b->cells.first + i];
+            REQUIRE(within(t->cell_lists.at[b->cells.first + i], t->cells.count),
+                    "a bundle names no cell");
+            const mp_cell *cell = mp_bundle_cell(t, b, i);
             MP_TRY(check_cell(c, b, cell));
             REQUIRE(cell->begin == elements &&
                         mp_stream_extend(t, b, cell, &elements, &delivered_bytes),

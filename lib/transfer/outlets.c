@@ -6,12 +6,19 @@
  *
  * Every sending is a job that some workers can share. Each job in turn is levelled over its
  * workers, given the others, and a few such sweeps come close to the best for all. */
-#include "transfer/builder.h"
+#include "transfer/loads.h"
 
-enum { SWEEPS = 8, STEPS_PER_SHARE = 2 * SWEEPS, NO_OUTLET = -1 };
+enum {
+    LEAST_SWEEPS = 4,
+    MOST_SWEEPS = 64,
+    SHARES_FOR_SWEEPS = 1 << 16, /* with fewer, there is time for more sweeps */
+    STEPS_PER_SHARE = 2 * LEAST_SWEEPS,
+    NO_OUTLET = -1,
+};
 
 typedef struct job {
     int64_t bytes;
+    int32_t audience;
     mp_range shares; /* an outlet's is tagged with the delivery that brings it the data */
 } job;
 
@@ -21,9 +28,9 @@ typedef struct balance {
     MP_LIST(mp_share) shares;
 } balance;
 
-static mp_status start_job(balance *s, int64_t bytes)
+static mp_status start_job(balance *s, int32_t audience, int64_t bytes)
 {
-    MP_PUSH(s->b->arena, s->jobs, s->b->err, (job){bytes, {s->shares.count, 0}});
+    MP_PUSH(s->b->arena, s->jobs, s->b->err, (job){bytes, audience, {s->shares.count, 0}});
     return MP_OK;
 }
 
@@ -45,7 +52,7 @@ static mp_status list_relaying(balance *s)
         mp_set sites = b->audiences.at[k].sites;
         if (sites.count == 1 || !b->audiences.at[k].bytes)
             continue;
-        MP_TRY(start_job(s, b->audiences.at[k].bytes * (sites.count - 1)));
+        MP_TRY(start_job(s, k, b->audiences.at[k].bytes * (sites.count - 1)));
         for (int32_t i = 0; i < sites.count; i++)
             MP_TRY(add_workers(s, mp_builder_members(b, sites.at[i]), NO_OUTLET));
     }
@@ -59,7 +66,7 @@ static mp_status list_leaving(balance *s)
     for (const mp_delivery *abroad = all; abroad < all + b->deliveries.count; abroad++) {
         if (mp_delivery_at_home(b, abroad))
             continue;
-        MP_TRY(start_job(s, abroad->bytes));
+        MP_TRY(start_job(s, abroad->audience, abroad->bytes));
         MP_TRY(add_workers(s, mp_builder_members(b, abroad->senders), NO_OUTLET));
         for (const mp_delivery *d = mp_first_delivery(b, abroad); d < abroad; d++)
             if (mp_delivery_to_neighbours(b, d))
@@ -73,16 +80,6 @@ static void unload(const balance *s, const job *j)
     const mp_share *shares = s->shares.at + j->shares.first;
     for (int32_t i = 0; i < j->shares.count; i++)
         s->b->sent[shares[i].worker] -= shares[i].bytes;
-}
-
-/* Adds bytes `first` to `end` of a delivery's bundle, if there are any. */
-static mp_status deliver_part(mp_builder *b, mp_delivery delivery, int64_t first, int64_t end)
-{
-    delivery.first_byte = first;
-    delivery.bytes = end - first;
-    if (first < end)
-        MP_PUSH(b->arena, b->deliveries, b->err, delivery);
-    return MP_OK;
 }
 
 /* Makes a delivery at home go on from one of its takers to the audience abroad. */
@@ -113,7 +110,7 @@ static mp_status redeliver(const balance *s, const job *leaving)
         mp_range range = mp_delivery_at_home(b, abroad) ? (mp_range){0} : leaving++->shares;
         int64_t gone = 0;
         for (int32_t i = first; i <= last; i++) {
-            MP_TRY(deliver_part(b, listed.at[i], 0, i == last && range.count ? 0 : gone));
+            MP_TRY(mp_deliver_part(b, listed.at[i], 0, i == last && range.count ? 0 : gone));
             /* Those with a share come first. */
             for (int32_t k = 0; k < range.count && s->shares.at[range.first + k].bytes; k++) {
                 mp_share share = s->shares.at[range.first + k];
@@ -121,12 +118,26 @@ static mp_status redeliver(const balance *s, const job *leaving)
                     continue;
                 mp_delivery onward = listed.at[i];
                 MP_TRY(extend_abroad(b, &onward, share.worker, abroad->audience, &sites));
-                MP_TRY(deliver_part(b, onward, gone, gone + share.bytes));
+                MP_TRY(mp_deliver_part(b, onward, gone, gone + share.bytes));
                 gone += share.bytes;
             }
-            MP_TRY(deliver_part(b, listed.at[i], gone, listed.at[i].bytes));
+            MP_TRY(mp_deliver_part(b, listed.at[i], gone, listed.at[i].bytes));
             MP_TRY(mp_builder_spend(b, 1 + range.count / STEPS_PER_SHARE));
         }
+    }
+    return MP_OK;
+}
+
+/* For each audience, how much of its relaying lies above the floor. */
+static mp_status find_excess(const balance *s, int32_t relays, int64_t **excess)
+{
+    mp_builder *b = s->b;
+    MP_ZEROED(b->arena, *excess, b->audiences.count, b->err);
+    for (const job *j = s->jobs.at; j < s->jobs.at + relays; j++) {
+        const mp_share *shares = s->shares.at + j->shares.first;
+        for (int32_t i = 0; i < j->shares.count; i++)
+            (*excess)[j->audience] +=
+                mp_min(shares[i].bytes, mp_max(0, b->sent[shares[i].worker] - b->floor_bytes));
     }
     return MP_OK;
 }
@@ -140,15 +151,23 @@ mp_status mp_choose_outlets(mp_builder *b)
     MP_TRY(list_relaying(&s));
     int32_t relays = s.jobs.count;
     MP_TRY(list_leaving(&s));
-    for (int sweep = 0; sweep < SWEEPS; sweep++) {
+    int64_t sweeps = mp_min(MOST_SWEEPS, LEAST_SWEEPS + SHARES_FOR_SWEEPS / (1 + s.shares.count));
+    for (int sweep = 0; sweep < sweeps; sweep++) {
         for (int32_t i = s.jobs.count - 1; i >= 0; i--) {
             const job *j = &s.jobs.at[i];
             unload(&s, j);
             mp_level(b, b->sent, false, j->bytes, s.shares.at + j->shares.first, j->shares.count);
         }
     }
+    MP_TRY(mp_tighten_floor(b, b->sent));
+    int64_t *excess,
+        *load = mp_arena_copy(b->arena, b->sent, (size_t)b->tables.workers.count, sizeof *load);
+    if (!load)
+        return mp_arena_fail(b->arena, b->err);
+    MP_TRY(find_excess(&s, relays, &excess));
     /* The relaying only kept its links free. It is settled route by route. */
     for (int32_t i = 0; i < relays; i++)
         unload(&s, &s.jobs.at[i]);
-    return redeliver(&s, s.jobs.at + relays);
+    MP_TRY(redeliver(&s, s.jobs.at + relays));
+    return mp_send_twice(b, load, excess);
 }

@@ -1,6 +1,8 @@
 /* A plan as one block: a header, then each table, padded to 8 bytes. */
 #include "transfer/plan.h"
 
+enum { ALIGNMENT = 8 };
+
 enum {
 #define NUMBER_TABLE(type, name) TABLE_##name,
     MP_PLAN_TABLES(NUMBER_TABLE) TABLE_COUNT
@@ -25,7 +27,7 @@ static size_t table_offset(const mp_transfer_plan *plan, int table)
 {
     size_t offset = sizeof *plan;
     for (int i = 0; i < table; i++)
-        offset += ((size_t)plan->counts[i] * item_bytes[i] + 7) & ~(size_t)7;
+        offset += ((size_t)plan->counts[i] * item_bytes[i] + ALIGNMENT - 1) & -(size_t)ALIGNMENT;
     return offset;
 }
 
@@ -68,12 +70,14 @@ mp_status mp_tables_pack(mp_arena *arena, const mp_tables *tables, const mp_tran
 #undef POINT_AT_TABLE
 #undef COUNT_TABLE
     char *block;
-    MP_ZEROED(arena, block, mp_transfer_plan_bytes(&header), err);
+    MP_ALLOC(arena, block, mp_transfer_plan_bytes(&header), err);
     mp_transfer_plan *plan = memcpy(block, &header, sizeof header);
-    for (int i = 0; i < TABLE_COUNT; i++)
-        if (plan->counts[i])
-            memcpy(block + table_offset(plan, i), items[i],
-                   (size_t)plan->counts[i] * item_bytes[i]);
+    for (int i = 0; i < TABLE_COUNT; i++) {
+        if (!plan->counts[i])
+            continue;
+        memset(block + table_offset(plan, i + 1) - ALIGNMENT, 0, ALIGNMENT);
+        memcpy(block + table_offset(plan, i), items[i], (size_t)plan->counts[i] * item_bytes[i]);
+    }
     plan->fingerprint = fingerprint_of(plan);
     *out = plan;
     return MP_OK;

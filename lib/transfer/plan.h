@@ -17,7 +17,7 @@
 
 #include "transfer/problem.h"
 
-enum { MP_MAX_ROUTE_DEPTH = 32 };
+enum { MP_MAX_ROUTE_DEPTH = 32, MP_COMMON_BOX = -1 };
 #define MP_MAX_DELIVERED_BYTES (INT64_C(1) << 56)
 
 /* Ranks are known by their place among the plan's workers, which are in order of node and rank. */
@@ -31,19 +31,20 @@ typedef struct mp_patch {
     int32_t box; /* among the numbers: start, size and place */
 } mp_patch;
 
-/* A box that every patch of its kind holds whole or not at all. */
+/* A box that every patch of its kind holds whole or not at all. Most are just what their first
+ * source and their first target have in common. */
 typedef struct mp_cell {
     int64_t begin; /* of its instances, in its bundle's stream */
     int32_t kind;
-    int32_t box;                /* among the numbers: start and size */
+    int32_t box;                /* among the numbers: start and size; or MP_COMMON_BOX */
     mp_range patches[MP_SIDES]; /* among the patch lists */
 } mp_cell;
 
 /* A worker that takes a cell into two places stands twice among the takers. */
 typedef struct mp_bundle {
     int64_t elements;
-    int64_t unit; /* the most elements that no cut divides */
-    mp_range cells;
+    int64_t unit;            /* the most elements that no cut divides */
+    mp_range cells;          /* among the cell lists, in the order of the stream */
     int32_t holders, takers; /* sets */
     int64_t item_bytes;
 } mp_bundle;
@@ -83,6 +84,7 @@ typedef struct mp_lane {
     X(mp_patch, patches)                                         \
     X(int32_t, patch_lists)                                      \
     X(mp_cell, cells)                                            \
+    X(int32_t, cell_lists)                                       \
     X(mp_bundle, bundles)                                        \
     X(mp_stop, stops)                                            \
     X(mp_route, routes)                                          \
@@ -154,6 +156,28 @@ static inline int32_t mp_set_repeat(mp_set set, int32_t place)
 {
     return place && set.at[place - 1] == set.at[place] ? place - mp_set_below(set, set.at[place])
                                                        : 0;
+}
+
+/* Writes a cell's start and then its size. */
+static inline void mp_cell_box(const mp_tables *tables, const mp_cell *cell, int ndim, int64_t *box)
+{
+    const int64_t *outer[MP_SIDES];
+    for (int side = 0; side < MP_SIDES; side++) {
+        int32_t patch = tables->patch_lists.at[cell->patches[side].first];
+        outer[side] = tables->numbers.at +
+                      (cell->box == MP_COMMON_BOX ? tables->patches.at[patch].box : cell->box);
+    }
+    const int64_t *a = outer[MP_SOURCE], *b = outer[MP_TARGET];
+    for (int dim = 0; dim < ndim; dim++) {
+        box[dim] = mp_max(a[dim], b[dim]);
+        box[ndim + dim] = mp_min(a[dim] + a[ndim + dim], b[dim] + b[ndim + dim]) - box[dim];
+    }
+}
+
+static inline mp_cell *mp_bundle_cell(const mp_tables *tables, const mp_bundle *bundle,
+                                      int32_t place)
+{
+    return &tables->cells.at[tables->cell_lists.at[bundle->cells.first + place]];
 }
 
 static inline int64_t mp_bundle_bytes(const mp_bundle *bundle)

@@ -9,6 +9,8 @@ typedef struct parser {
     int32_t *tensor_of_name;
     /* A tie is a list that starts at the tensor which the others name. */
     int32_t *first_tied, *next_tied;
+    /* Each pass over a large request counts, so those with nothing to find are left out. */
+    bool any_tied, any_shared[MP_SIDES];
 } parser;
 
 mp_status mp_blame_tensor(const mp_transfer_problem *problem, int32_t tensor, mp_status status,
@@ -39,7 +41,11 @@ static mp_status read_cap(const char *field, int64_t given, int64_t fallback, in
 
 static mp_status read_name(parser *p, int32_t tensor)
 {
-    const char *name = p->reader.problem->tensors[tensor].name;
+    const mp_transfer_tensor *given = &p->reader.problem->tensors[tensor];
+    const char *name = given->name;
+    p->any_tied |= mp_text_given(given->tied_to);
+    p->any_shared[MP_SOURCE] |= mp_text_given(given->from.buffer) || given->from.piece_count;
+    p->any_shared[MP_TARGET] |= mp_text_given(given->to.buffer) || given->to.piece_count;
     p->first_tied[tensor] = tensor;
     p->next_tied[tensor] = -1;
     if (!mp_text_given(name))
@@ -111,10 +117,19 @@ static mp_status check_wanted(parser *p, int32_t tensor)
     return mp_fail(p->reader.err, MP_EINVAL, "to: missing, here and in every tensor tied to it");
 }
 
+static mp_status for_each_tensor(parser *p, mp_status (*pass)(parser *, int32_t))
+{
+    const mp_transfer_problem *problem = p->reader.problem;
+    for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
+        mp_status status = pass(p, tensor);
+        if (status != MP_OK)
+            return mp_blame_tensor(problem, tensor, status, p->reader.err);
+    }
+    return MP_OK;
+}
+
 static mp_status read_tensors(parser *p)
 {
-    static mp_status (*const passes[])(parser *, int32_t) = {read_name, read_tie, read_form,
-                                                             check_tie, check_wanted};
     mp_transfer_problem *problem = p->reader.problem;
     mp_arena *arena = p->reader.arena;
     mp_error *err = p->reader.err;
@@ -123,14 +138,13 @@ static mp_status read_tensors(parser *p)
     MP_ALLOC(arena, p->next_tied, problem->tensor_count, err);
     MP_ALLOC(arena, problem->readings, problem->tensor_count, err);
     MP_RESERVE(arena, p->names.items, problem->tensor_count, err);
-    for (size_t pass = 0; pass < sizeof passes / sizeof *passes; pass++) {
-        for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
-            mp_status status = passes[pass](p, tensor);
-            if (status != MP_OK)
-                return mp_blame_tensor(problem, tensor, status, err);
-        }
-    }
-    return MP_OK;
+    MP_TRY(for_each_tensor(p, read_name));
+    if (!p->any_tied)
+        return for_each_tensor(p, read_form);
+    MP_TRY(for_each_tensor(p, read_tie));
+    MP_TRY(for_each_tensor(p, read_form));
+    MP_TRY(for_each_tensor(p, check_tie));
+    return for_each_tensor(p, check_wanted);
 }
 
 static mp_status fold_kinds(parser *p)
@@ -232,7 +246,8 @@ mp_status mp_transfer_parse(mp_arena *arena, const mp_transfer_request *request,
     MP_TRY(mp_catalog_read(&p.reader.meshes, request));
     MP_TRY(read_tensors(&p));
     for (int side = 0; side < MP_SIDES; side++)
-        MP_TRY(mp_buffers_check(arena, problem, side, &p.names, p.tensor_of_name, err));
+        if (p.any_shared[side])
+            MP_TRY(mp_buffers_check(arena, problem, side, &p.names, p.tensor_of_name, err));
     MP_TRY(fold_kinds(&p));
     MP_TRY(write_key(&p));
     *out = problem;

@@ -1,5 +1,5 @@
 /* Chooses how finely streams are cut, and into how many slices. */
-#include "transfer/builder.h"
+#include "transfer/loads.h"
 #include "transfer/measure.h"
 #include "transfer/stream.h"
 
@@ -15,11 +15,31 @@ enum {
     BURST_ROOM_SHARE = 8,      /* more slices, if bursts of senders in shifts pass the cap */
 };
 
+/* The most deliveries that one worker has a part in. */
+static mp_status count_deliveries(mp_builder *b, int64_t *most)
+{
+    int64_t *by_audience, *by_set, *by_worker;
+    MP_ZEROED(b->arena, by_audience, b->audiences.count, b->err);
+    MP_ZEROED(b->arena, by_set, b->tables.sets.count, b->err);
+    for (int32_t i = 0; i < b->deliveries.count; i++) {
+        by_audience[b->deliveries.at[i].audience]++;
+        by_set[b->deliveries.at[i].senders]++;
+    }
+    for (int32_t k = 0; k < b->audiences.count; k++)
+        for (int32_t i = 0; i < b->audiences.at[k].sites.count; i++)
+            by_set[b->audiences.at[k].sites.at[i]] += by_audience[k];
+    MP_TRY(mp_spread_over_members(b, by_set, false, &by_worker));
+    *most = mp_largest_load(b, by_worker);
+    return MP_OK;
+}
+
 mp_status mp_choose_grain(mp_builder *b)
 {
     mp_tables *t = &b->tables;
     int64_t cap = b->problem->round_bytes;
-    int64_t lanes = b->most_deliveries + (b->sent ? WEIGHED_SPARE_LANES : SPARE_LANES);
+    int64_t lanes;
+    MP_TRY(count_deliveries(b, &lanes));
+    lanes += b->sent ? WEIGHED_SPARE_LANES : SPARE_LANES;
     int64_t grain = mp_min(MOST_GRAIN_BYTES, cap / GRAINS_PER_LANE / lanes);
     if (b->floor_bytes)
         grain = mp_min(grain, b->floor_bytes / GRAINS_IN_FLOOR);
@@ -28,7 +48,7 @@ mp_status mp_choose_grain(mp_builder *b)
         mp_bundle *bundle = &t->bundles.at[k];
         bundle->unit = 0;
         for (int32_t i = 0; i < bundle->cells.count; i++) {
-            const mp_cell *cell = &t->cells.at[bundle->cells.first + i];
+            const mp_cell *cell = mp_bundle_cell(t, bundle, i);
             bundle->unit = mp_max(bundle->unit, mp_cell_unit(t, cell));
             if (bundle->unit * bundle->item_bytes <= cap)
                 continue;
@@ -119,6 +139,5 @@ mp_status mp_pace_rounds(mp_builder *b, mp_transfer_cost *cost)
         MP_TRY(mp_measure(b->arena, t, &measured, b->err));
     }
     *cost = measured.cost;
-    cost->floor_bytes = b->floor_bytes;
     return check_rounds(b, cost->rounds);
 }

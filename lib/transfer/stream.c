@@ -2,25 +2,31 @@
 
 typedef struct geometry {
     int ndim;
-    const int64_t *size, *align;
-    int64_t volume, grain;
+    const int64_t *start, *size, *align;
+    int64_t volume, item_bytes, grain_bytes;
+    int64_t box[2 * MP_MAX_DIMS];
 } geometry;
 
-static geometry geometry_of(const mp_tables *tables, const mp_cell *cell)
+static inline void survey(const mp_tables *tables, const mp_cell *cell, geometry *g)
 {
     const mp_form *form = tables->problem->kinds.at[cell->kind].form;
-    geometry g = {form->ndim, tables->numbers.at + cell->box + form->ndim, form->align, 1,
-                  tables->pacing.grain_bytes / form->item_bytes};
-    for (int dim = 0; dim < g.ndim; dim++)
-        g.volume *= g.size[dim];
-    return g;
+    g->ndim = form->ndim;
+    mp_cell_box(tables, cell, g->ndim, g->box);
+    g->start = g->box;
+    g->size = g->box + g->ndim;
+    g->align = form->align;
+    g->item_bytes = form->item_bytes;
+    g->grain_bytes = tables->pacing.grain_bytes;
+    g->volume = 1;
+    for (int dim = 0; dim < g->ndim; dim++)
+        g->volume *= g->size[dim];
 }
 
 /* How many leading dimensions a cut may fall in. */
 static int cut_dims(const geometry *g, int64_t *unit)
 {
     int dim = 0;
-    for (*unit = g->volume; dim<g->ndim && * unit> g->grain; dim++)
+    for (*unit = g->volume; *unit * g->item_bytes > g->grain_bytes && dim < g->ndim; dim++)
         *unit = *unit / g->size[dim] * mp_min(g->align[dim], g->size[dim]);
     return dim;
 }
@@ -28,7 +34,9 @@ static int cut_dims(const geometry *g, int64_t *unit)
 bool mp_stream_extend(const mp_tables *tables, const mp_bundle *bundle, const mp_cell *cell,
                       int64_t *elements, int64_t *delivered_bytes)
 {
-    int64_t volume = geometry_of(tables, cell).volume, bytes;
+    geometry g;
+    survey(tables, cell, &g);
+    int64_t volume = g.volume, bytes;
     int64_t instances = tables->problem->kinds.at[cell->kind].instances;
     int64_t factor = instances * bundle->item_bytes * tables->sets.at[bundle->takers].count;
     if (__builtin_mul_overflow(volume, factor, &bytes) ||
@@ -41,7 +49,8 @@ bool mp_stream_extend(const mp_tables *tables, const mp_bundle *bundle, const mp
 
 int64_t mp_cell_unit(const mp_tables *tables, const mp_cell *cell)
 {
-    geometry g = geometry_of(tables, cell);
+    geometry g;
+    survey(tables, cell, &g);
     int64_t unit;
     cut_dims(&g, &unit);
     return unit;
@@ -49,11 +58,11 @@ int64_t mp_cell_unit(const mp_tables *tables, const mp_cell *cell)
 
 static const mp_cell *cell_at(const mp_tables *tables, const mp_bundle *bundle, int64_t position)
 {
-    const mp_cell *cell = tables->cells.at + bundle->cells.first;
+    int32_t place = 0;
     for (int32_t count = bundle->cells.count; count > 1; count -= count / 2)
-        if (cell[count / 2].begin <= position)
-            cell += count / 2;
-    return cell;
+        if (mp_bundle_cell(tables, bundle, place + count / 2)->begin <= position)
+            place += count / 2;
+    return mp_bundle_cell(tables, bundle, place);
 }
 
 /* A walk from an instance down to one block, through ever thinner slabs. */
@@ -76,10 +85,11 @@ static void descend(const geometry *g, int dim, descent *d)
 
 int64_t mp_stream_snap(const mp_tables *tables, const mp_bundle *bundle, int64_t position)
 {
-    if (position == bundle->elements)
+    if (position == 0 || position == bundle->elements)
         return position;
     const mp_cell *cell = cell_at(tables, bundle, position);
-    geometry g = geometry_of(tables, cell);
+    geometry g;
+    survey(tables, cell, &g);
     descent d = {.slab = g.volume, .offset = (position - cell->begin) % g.volume};
     int64_t unit;
     for (int dim = 0, dims = cut_dims(&g, &unit); dim < dims; dim++)
@@ -91,10 +101,11 @@ mp_run mp_stream_run(const mp_tables *tables, const mp_bundle *bundle, int64_t b
                      int64_t *box)
 {
     const mp_cell *cell = cell_at(tables, bundle, begin);
-    geometry g = geometry_of(tables, cell);
+    geometry g;
+    survey(tables, cell, &g);
     int64_t *start = box, *size = box + g.ndim, left = end - begin;
     for (int dim = 0; dim < g.ndim; dim++) {
-        start[dim] = 0;
+        start[dim] = g.start[dim];
         size[dim] = g.size[dim];
     }
     mp_run run = {cell, (int32_t)((begin - cell->begin) / g.volume), 1, g.volume};
@@ -106,7 +117,7 @@ mp_run mp_stream_run(const mp_tables *tables, const mp_bundle *bundle, int64_t b
     }
     for (int dim = 0; dim < g.ndim; dim++) {
         descend(&g, dim, &d);
-        start[dim] = d.index;
+        start[dim] += d.index;
         size[dim] = d.thickness;
         if (d.offset == 0 && left >= d.slab) {
             int64_t rest = g.size[dim] - d.index, fits = left / d.stride;

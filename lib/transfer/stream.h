@@ -25,7 +25,7 @@ typedef struct mp_run {
 } mp_run;
 
 /* The longest run that starts at `begin` and goes no further than `end`, which are both cuts.
- * Writes its start in the cell and then its size to `box`. */
+ * Writes its start in the tensor and then its size to `box`. */
 mp_run mp_stream_run(const mp_tables *tables, const mp_bundle *bundle, int64_t begin, int64_t end,
                      int64_t *box);
 

@@ -143,7 +143,7 @@ static const mp_patch *patch_of(const mp_tables *t, mp_range patches, int32_t wo
     return &t->patches.at[*listed];
 }
 
-/* `box` is the run's start in its cell, and its size. */
+/* `box` is the run's start in the tensor, and its size. */
 static void write_run(speller *s, const mp_hop *hop, const mp_run *run, const int64_t *box)
 {
     const mp_tables *t = &s->tables;
@@ -165,9 +165,8 @@ static void write_run(speller *s, const mp_hop *hop, const mp_run *run, const in
     for (int dim = 0; dim < stride; dim++) {
         int64_t src = 0, dst = 0, size = 1;
         if (dim < ndim) {
-            int64_t start = numbers[cell->box + dim] + box[dim];
-            src = start - numbers[read->box + dim] + numbers[read->box + 2 * ndim + dim];
-            dst = start - numbers[written->box + dim] + numbers[written->box + 2 * ndim + dim];
+            src = box[dim] - numbers[read->box + dim] + numbers[read->box + 2 * ndim + dim];
+            dst = box[dim] - numbers[written->box + dim] + numbers[written->box + 2 * ndim + dim];
             size = box[ndim + dim];
         }
         size_t at = (size_t)copy * (size_t)stride + (size_t)dim;

@@ -1,0 +1,26 @@
+/* Arithmetic on loads: a number for each worker. */
+#ifndef MESHPLAN_TRANSFER_LOADS_H
+#define MESHPLAN_TRANSFER_LOADS_H
+
+#include "transfer/builder.h"
+
+typedef struct mp_share {
+    int64_t bytes;
+    int32_t worker, tag;
+} mp_share;
+
+/* By bytes, and then worker. */
+int mp_compare_shares(const void *left, const void *right);
+
+/* Shares `bytes` among the least loaded of `count` distinct workers, as water fills a basin, and
+ * adds them to `load`. Reorders `shares`, so that those which get any come first. */
+void mp_level(const mp_builder *b, int64_t *load, bool at_home, int64_t bytes, mp_share *shares,
+              int32_t count);
+
+/* From a number for each set to one for each worker. Members share it, or else each has all. */
+mp_status mp_spread_over_members(mp_builder *b, const int64_t *by_set, bool shared,
+                                 int64_t **by_worker);
+
+int64_t mp_largest_load(const mp_builder *b, const int64_t *load);
+
+#endif
