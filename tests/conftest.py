@@ -1,10 +1,13 @@
 """Fixtures that the end-to-end tests of every group share."""
 
 import contextlib
+import sys
 
 import pytest
 from support import programs
 from support.daemon import Daemon
+
+sys.path.insert(0, str(programs.BUILD / "python"))
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,7 @@ import os
 import subprocess
 
 import meshplan
-from harness import json_lines, resident_bytes, seconds
+from harness import forget_peak_memory, json_lines, resident_bytes, seconds
 from support.daemon import Daemon
 
 STATES = ["uncached", "cached"]
@@ -148,8 +148,7 @@ class PythonCalls:
 def python_here(requests):
     meshplan.connect(mode="in_process")
     warm_up, *calls = map(PythonCalls().of, [WARM_UP, *requests])
-    with open("/proc/self/clear_refs", "w") as control:
-        control.write("5")  # forgets the peak so far
+    forget_peak_memory()
     return timings(os.getpid(), both_states, warm_up, calls)
 
 

@@ -137,6 +137,11 @@ def resident_bytes(pid, field="VmRSS"):
     return int(status[field].split()[0]) * 1024
 
 
+def forget_peak_memory():
+    """Starts this process's VmHWM afresh."""
+    Path("/proc/self/clear_refs").write_text("5")
+
+
 def use_one_core():
     """Children inherit it. Waking another core takes longer than most answers do."""
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})

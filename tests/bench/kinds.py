@@ -118,3 +118,16 @@ def shuffled(rng, requests):
         else on_other_order(request)
         for request in requests
     ]
+
+
+def slowest(requests, times):
+    """That request, without its long lists."""
+
+    def brief(fields):
+        return fields | {"ranks": "listed"} if "ranks" in fields else fields
+
+    request = brief(requests[times.index(max(times))])
+    if "tensors" not in request:
+        return request
+    meshes = {name: brief(fields) for name, fields in request["meshes"].items()}
+    return request | {"meshes": meshes, "tensors": len(request["tensors"])}

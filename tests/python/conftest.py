@@ -3,13 +3,10 @@
 import json
 import os
 import subprocess
-import sys
 
 import pytest
 from support import programs
 from support.world import World
-
-sys.path.insert(0, str(programs.BUILD / "python"))
 
 
 @pytest.fixture(autouse=True)

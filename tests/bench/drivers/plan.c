@@ -1,4 +1,4 @@
-/* bench_plan STAGE...: the seconds that the library takes for each request, with no cache. */
+/* bench_plan STAGE: the seconds that the library takes for each request, with no cache. */
 #include "driver.h"
 
 #include <string.h>
@@ -48,32 +48,32 @@ static void estimate(void *context)
     must(mp_plan_estimate(j->arena, &j->problem, &cost, &j->error), &j->error);
 }
 
-static const struct {
+typedef struct stage {
     const char *name;
     void (*run)(void *);
-} stages[] = {
-    {"alone", plan_alone},
-    {"plan", plan_and_view},
-    {"text", parse_plan_and_view},
-    {"estimate", estimate},
-};
+} stage;
 
-static void measure(const mp_json_place *line, void *stage_names)
+static void measure(const mp_json_place *line, void *timed)
 {
     job j = {.request = read_rank_request(line), .arena = mp_arena_new(driver_arena_bytes)};
-    parse_plan_and_view(&j);
-    printf("{\"bytes\":%zu", mp_arena_bytes(j.arena));
-    for (char **name = stage_names; *name; name++)
-        for (size_t i = 0; i < sizeof stages / sizeof *stages; i++)
-            if (strcmp(*name, stages[i].name) == 0)
-                printf(",\"%s\":%g", *name, seconds_per_call(stages[i].run, &j, run_seconds));
-    puts("}");
+    parse(&j);
+    printf("%g\n", seconds_per_call(((stage *)timed)->run, &j, run_seconds));
     mp_arena_free(j.arena);
 }
 
 int main(int argc, char **argv)
 {
-    (void)argc;
-    for_each_line(measure, argv + 1);
-    return EXIT_SUCCESS;
+    stage stages[] = {
+        {"alone", plan_alone},
+        {"plan", plan_and_view},
+        {"text", parse_plan_and_view},
+        {"estimate", estimate},
+    };
+    for (size_t i = 0; argc == 2 && i < sizeof stages / sizeof *stages; i++) {
+        if (strcmp(argv[1], stages[i].name) == 0) {
+            for_each_line(measure, &stages[i]);
+            return EXIT_SUCCESS;
+        }
+    }
+    errx(EXIT_FAILURE, "expected alone, plan, text or estimate");
 }

@@ -5,13 +5,12 @@ import functools
 import os
 import statistics
 import time
-from pathlib import Path
 from unittest import mock
 
 import meshplan.torch
 import torch
 import torch.distributed as dist
-from harness import resident_bytes
+from harness import forget_peak_memory, resident_bytes
 from peers import dtensor
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, placement_types
@@ -69,7 +68,7 @@ def added_memory(run):
     """The most that the process grows by, the result included."""
     dist.barrier()
     ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # starts the peak afresh
+    forget_peak_memory()
     before = resident_bytes(os.getpid())
     run()
     return resident_bytes(os.getpid(), "VmHWM") - before

@@ -16,15 +16,6 @@ COUNTS = {
 }
 
 
-def slowest(requests, times):
-    """Without its long lists."""
-    request = requests[times.index(max(times))]
-    brief = {key: value for key, value in request.items() if key not in ("ranks", "tensors")}
-    if "meshes" in brief:
-        brief["meshes"] = {name: fields["mesh"] for name, fields in brief["meshes"].items()}
-    return brief
-
-
 def by_profile(where, requests, times):
     """The requests take the profiles in turn."""
     profiles = [request.get("steps") for request in requests]
@@ -42,7 +33,7 @@ def by_door(bench, where, requests):
             times = [each[state] for each in timings.seconds]
             facts = where | {"door": door, "state": state}
             name = "{kind}, {door}, {state}, {ranks} {order} ranks".format_map(facts)
-            facts["slowest"] = slowest(requests.objects, times)
+            facts["slowest"] = kinds.slowest(requests.objects, times)
             memory = timings.memory if state == "uncached" else None
             yield Row(name, "s", times, memory=memory, facts=facts)
             if (door, state) == ("library", "uncached"):

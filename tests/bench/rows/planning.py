@@ -1,14 +1,15 @@
 """The library alone: one rank's ready-to-run plan, with no cache."""
 
-import functools
 import itertools
+import json
 
 import cases
+import kinds
 from harness import Row, at_least, at_most, benchmark, times_better
 
 
 def our_seconds(bench, stage, requests):
-    return [line[stage] for line in bench.driver("plan", stage, lines=requests)]
+    return bench.driver("plan", stage, lines=requests)
 
 
 def rows_beside_dtensor(bench, where, sample, profile):
@@ -49,29 +50,17 @@ def beside_shardy(bench):
         yield Row(f"plan and view, collective, {ranks} ranks", "s", ours, theirs, "Shardy's pass")
 
 
-def hard_requests(bench, meshes, count, profile):
-    """Even, uneven and pending cases, with default and shuffled ranks, flat and on nodes of 8."""
-    rng = bench.random()
-    shuffled = functools.cache(lambda ranks: rng.sample(range(ranks), ranks))
-    for kind in ("even", "uneven", "pending"):
-        for case in cases.draw(rng, meshes, count, kind):
-            request, label = case.request(steps=profile), str(case)
-            if rng.random() < 0.25:
-                request["ranks"], label = shuffled(case.rank_count), f"{label}, shuffled"
-            if rng.random() < 0.25:
-                request["ranks_per_node"], label = 8, f"{label}, 8 ranks a node"
-            yield request, label
-
-
 @benchmark
 def slowest(bench):
-    """From the request's text, on cases of every kind."""
+    """From the request's text, on cases of every kind, of which a quarter have shuffled ranks."""
+    rng, count = bench.random(), bench.size(600, 4500)
+    drawn = kinds.plans(bench, rng, cases.LARGE_MESHES, count)
+    drawn = kinds.shuffled(rng, drawn[: count // 4]) + drawn[count // 4 :]
     for profile in cases.PROFILES:
-        drawn = hard_requests(bench, cases.LARGE_MESHES, bench.size(50, 500), profile)
-        requests, labels = zip(*drawn, strict=True)
+        requests = [request for request in drawn if request["steps"] == profile]
         times = our_seconds(bench, "text", requests)
         name = f"slowest plan of any kind, {profile}, 512-16,384 ranks"
-        note = labels[times.index(max(times))]
+        note = f"`{json.dumps(kinds.slowest(requests, times))}`"
         yield Row(name, "s", times, goal=at_most(5e-3), summary=max, note=note)
 
 

@@ -1,0 +1,49 @@
+"""The benchmark's matrix asks every door the same, and the manual has a place for every row."""
+
+import re
+
+import cases
+import doors
+import kinds
+import meshplan
+import pytest
+from harness import Bench
+from support.programs import BUILD, ROOT
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(seed=1, quick=True, build=BUILD, scratch=tmp_path)
+
+
+def some_requests(bench, kind):
+    rng = bench.random(kind)
+    drawn = kinds.KINDS[kind](bench, rng, cases.SMALL_MESHES, 6)
+    return drawn + kinds.shuffled(rng, drawn)
+
+
+@pytest.mark.parametrize("kind", kinds.KINDS)
+def test_python_asks_what_the_line_says(bench, kind):
+    meshplan.connect(mode="in_process")
+    requests = some_requests(bench, kind)
+    assert len(requests) == 12
+    for request, line in zip(requests, bench.batch(requests), strict=True):
+        answer = doors.PythonCalls().of(request)()
+        if kind == "estimate":
+            costs = [meshplan.Cost(**cost) for row in line["costs"] for cost in row]
+            assert list(answer) == costs
+        else:
+            assert answer.fingerprint == line["fingerprint"]
+
+
+@pytest.mark.parametrize("door", doors.DOORS)
+def test_a_door_times_every_kind(bench, door):
+    requests = [some_requests(bench, kind)[-1] for kind in kinds.KINDS]
+    timings = doors.DOORS[door](bench, doors.Requests(requests))
+    assert [list(times) for times in timings.seconds] == [doors.STATES] * len(kinds.KINDS)
+
+
+def test_the_manual_has_a_passage_for_each_file_of_rows():
+    passages = re.findall(r"<!-- results: (.*) -->", (ROOT / "docs/benchmarks.md").read_text())
+    files = {path.stem for path in ROOT.glob("tests/bench/rows/*.py")}
+    assert files <= set(" ".join(passages).split())
