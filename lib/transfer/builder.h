@@ -4,6 +4,8 @@
 
 #include "transfer/plan.h"
 
+enum { MP_STEPS_PER_WORKER = 16 }; /* to sort one in, or to find it */
+
 /* The takers that one stream reaches through the same family of routes. */
 typedef struct mp_audience {
     mp_set sites;   /* one for each node */
@@ -57,6 +59,8 @@ typedef struct mp_builder {
 
 /* Counts work against the limit, and now and then reports progress. */
 mp_status mp_builder_spend(mp_builder *b, int64_t steps);
+
+int32_t mp_find_worker(const mp_builder *b, int32_t rank);
 
 /* The number of the set of these workers, which ascend. */
 mp_status mp_builder_set(mp_builder *b, const int32_t *workers, int32_t count, int32_t *set);

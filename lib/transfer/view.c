@@ -1,23 +1,6 @@
 /* Spells out a plan. The hops are put in message order once, however many rounds there are. Lanes
  * are cut into runs twice, to count and then to write, which is quicker than keeping the runs. */
-#include "transfer/hops.h"
-#include "transfer/stream.h"
-
-#include <inttypes.h>
-#include <stdlib.h>
-
-/* One lane on one hop. */
-typedef struct leg {
-    int64_t at; /* how far it has been written, in its bundle's stream */
-    mp_hop hop;
-    int32_t from_rank, to_rank;
-    int32_t lane, item_bytes;
-    mp_range beats;
-} leg;
-
-typedef struct tally {
-    int64_t messages, copies, boxes;
-} tally;
+#include "transfer/legs.h"
 
 /* The view's arrays, while they are written. */
 typedef struct output {
@@ -31,106 +14,9 @@ typedef struct speller {
     mp_arena *arena;
     mp_error *err;
     mp_tables tables;
-    bool all_ranks;
-    mp_buckets lanes_of_route;
-    tally *of_lane; /* all zero until it is needed */
-    tally total;
-    MP_LIST(leg) legs;
+    mp_legs legs;
     output out;
 } speller;
-
-static mp_status check_size(const speller *s, int64_t size, int64_t limit, const char *unit)
-{
-    if (size <= limit)
-        return MP_OK;
-    return mp_fail(s->err, MP_ELIMIT, "rank: the answer is above the limit of %" PRId64 " %s; %s",
-                   limit, unit,
-                   s->all_ranks ? "ask for one rank at a time"
-                                : "raise max_round_bytes, or move the model in several parts");
-}
-
-/* Where a slice ends, given where it starts. */
-static int64_t slice_end(const mp_tables *t, const mp_lane *lane, int32_t slice, int64_t at)
-{
-    int64_t end = lane->begin + mp_fraction(lane->end - lane->begin, slice + 1, lane->shift.count);
-    return end > at ? mp_stream_snap(t, &t->bundles.at[lane->bundle], end) : at;
-}
-
-static void tally_lane(const mp_tables *t, const mp_lane *lane, tally *out)
-{
-    int64_t at = lane->begin, box[2 * MP_MAX_DIMS];
-    for (int32_t slice = 0; slice < lane->shift.count; slice++) {
-        int64_t end = slice_end(t, lane, slice, at);
-        for (out->messages += at < end; at < end; out->copies++) {
-            mp_run run = mp_stream_run(t, &t->bundles.at[lane->bundle], at, end, box);
-            at += run.volume * run.instances;
-            out->boxes += run.instances;
-        }
-    }
-}
-
-static mp_status add_leg(speller *s, const mp_hop *hop, int32_t number)
-{
-    const mp_tables *t = &s->tables;
-    const mp_lane *lane = &t->lanes.at[number];
-    MP_PUSH(s->arena, s->legs, s->err,
-            (leg){lane->begin,
-                  *hop,
-                  t->workers.at[hop->from].rank,
-                  t->workers.at[hop->to].rank,
-                  number,
-                  (int32_t)t->bundles.at[lane->bundle].item_bytes,
-                  {lane->shift.first + hop->delay, lane->shift.count}});
-    tally *own = &s->of_lane[number], *total = &s->total;
-    if (!own->copies)
-        tally_lane(t, lane, own);
-    total->messages += own->messages;
-    total->copies += own->copies;
-    total->boxes += own->boxes;
-    int64_t visits = (int64_t)s->legs.count * t->pacing.slices;
-    MP_TRY(check_size(s, visits, MP_MAX_TRANSFER_STEPS, "steps"));
-    MP_TRY(check_size(s, total->boxes, s->all_ranks ? MP_MAX_ALL_RANKS_BOXES : MP_MAX_RANK_BOXES,
-                      "boxes"));
-    return check_size(s, total->copies, MP_MAX_TRANSFER_COPIES, "copies");
-}
-
-static mp_status add_legs(void *context, const mp_hop *hop)
-{
-    speller *s = context;
-    if (hop->lane >= 0)
-        return add_leg(s, hop, hop->lane);
-    const mp_buckets *lanes = &s->lanes_of_route;
-    for (int32_t i = lanes->starts[hop->route]; i < lanes->starts[hop->route + 1]; i++)
-        if (mp_relay_carries(&s->tables, hop, &s->tables.lanes.at[lanes->order[i]]))
-            MP_TRY(add_leg(s, hop, lanes->order[i]));
-    return MP_OK;
-}
-
-/* A total order, so that both ends of a message agree on it. */
-static int compare_legs(const void *left, const void *right)
-{
-    const leg *a = left, *b = right;
-    int32_t first[] = {a->hop.turn, a->from_rank, a->to_rank, b->item_bytes, a->lane};
-    int32_t second[] = {b->hop.turn, b->from_rank, b->to_rank, a->item_bytes, b->lane};
-    for (size_t i = 0; i < sizeof first / sizeof *first; i++)
-        if (first[i] != second[i])
-            return mp_compare(first[i], second[i]);
-    return mp_compare(a->hop.to_repeat, b->hop.to_repeat);
-}
-
-static mp_status find_legs(speller *s, int32_t rank)
-{
-    const mp_tables *t = &s->tables;
-    int32_t worker = s->all_ranks ? MP_ALL_WORKERS : 0;
-    while (!s->all_ranks && worker < t->workers.count && t->workers.at[worker].rank != rank)
-        worker++;
-    MP_ZEROED(s->arena, s->of_lane, t->lanes.count, s->err);
-    MP_TRY(mp_lanes_by_route(s->arena, t, &s->lanes_of_route, s->err));
-    MP_RESERVE(s->arena, s->legs, 0, s->err);
-    MP_TRY(mp_hops_visit(t, worker, add_legs, s));
-    qsort(s->legs.at, (size_t)s->legs.count, sizeof(leg), compare_legs);
-    return MP_OK;
-}
 
 /* The patch in which a worker has a cell; with several, the `repeat`th. */
 static const mp_patch *patch_of(const mp_tables *t, mp_range patches, int32_t worker,
@@ -176,11 +62,11 @@ static void write_run(speller *s, const mp_hop *hop, const mp_run *run, const in
     }
 }
 
-static void write_slice(speller *s, leg *on, int32_t slice, int32_t first_message)
+static void write_slice(speller *s, mp_leg *on, int32_t slice, int32_t first_message)
 {
     const mp_tables *t = &s->tables;
     const mp_lane *lane = &t->lanes.at[on->lane];
-    int64_t end = slice_end(t, lane, slice, on->at), box[2 * MP_MAX_DIMS];
+    int64_t end = mp_slice_end(t, lane, slice, on->at), box[2 * MP_MAX_DIMS];
     if (end == on->at)
         return;
     output *out = &s->out;
@@ -205,11 +91,11 @@ static void write_rounds(speller *s, int32_t rounds)
 {
     const mp_pacing *pacing = &s->tables.pacing;
     output *out = &s->out;
-    leg *on = s->legs.at, *end = on + s->legs.count;
+    mp_leg *on = s->legs.list.at, *end = on + s->legs.list.count;
     for (int32_t round = 0; round < rounds; round++) {
         int32_t beat = round / pacing->turns, turn = round % pacing->turns;
         out->round_starts[round] = out->messages;
-        for (on = turn ? on : s->legs.at; on < end && on->hop.turn == turn; on++)
+        for (on = turn ? on : s->legs.list.at; on < end && on->hop.turn == turn; on++)
             if (beat >= on->beats.first && beat - on->beats.first < on->beats.count)
                 write_slice(s, on, beat - on->beats.first, out->round_starts[round]);
     }
@@ -220,7 +106,7 @@ static void write_rounds(speller *s, int32_t rounds)
 static mp_status allocate_output(speller *s, int32_t rounds)
 {
     output *out = &s->out;
-    int64_t messages = s->total.messages, copies = s->total.copies;
+    int64_t messages = s->legs.total.messages, copies = s->legs.total.copies;
     int64_t numbers = copies * s->tables.problem->ndim;
     MP_ALLOC(s->arena, out->round_starts, rounds + 1, s->err);
     MP_ALLOC(s->arena, out->from, messages, s->err);
@@ -244,9 +130,9 @@ mp_status mp_transfer_view_build(mp_arena *arena, const mp_transfer_problem *pro
     if (rank < MP_ALL_RANKS)
         return mp_fail(err, MP_EINVAL, "rank: %d is negative", rank);
     mp_transfer_cost cost = mp_transfer_plan_cost(plan);
-    speller s = {.arena = arena, .err = err, .all_ranks = rank == MP_ALL_RANKS};
+    speller s = {.arena = arena, .err = err};
     mp_tables_open(problem, plan, &s.tables);
-    MP_TRY(find_legs(&s, rank));
+    MP_TRY(mp_legs_find(arena, &s.tables, rank, &s.legs, err));
     MP_TRY(allocate_output(&s, (int32_t)cost.rounds));
     write_rounds(&s, (int32_t)cost.rounds);
     const int32_t *order =

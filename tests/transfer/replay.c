@@ -1,183 +1,9 @@
 /* Executes a plan as workers would: each rank packs by its own view, and unpacks by its own view.
- * Every element's value names its tensor and its place there; 0 is an empty place. */
-#include "meshplan/layout.h"
-#include "transfer/model.h"
+ */
+#include "transfer/world.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-enum { DIMS = 3, MOST_RANKS = 64, SOURCE = 0, TARGET = 1 };
-
-/* ck_assert reports every success to its parent, which is too slow for each element. */
-#define EXPECT(condition)                   \
-    do {                                    \
-        if (!(condition))                   \
-            ck_abort_msg("%s", #condition); \
-    } while (0)
-
-typedef struct box {
-    int64_t start[DIMS], size[DIMS], place[DIMS];
-} box;
-
-typedef struct buffer {
-    int64_t extent[DIMS];
-    int32_t *wanted, *held;
-} buffer;
-
-typedef struct tensor {
-    int64_t shape[DIMS], align[DIMS];
-    int item_bytes;
-    int32_t first_value;
-    buffer buffers[2][MOST_RANKS];
-} tensor;
-
-typedef struct world {
-    model *m;
-    bool thrifty;
-    tensor *tensors;
-    int32_t rank_count, value_count;
-    /* For each value, masks of ranks. */
-    uint64_t *holders, *reached_from_afar;
-    uint64_t neighbours[MOST_RANKS];
-    mp_transfer_view views[MOST_RANKS];
-    mp_transfer_cost cost;
-    int64_t link_bytes[2][MOST_RANKS];
-} world;
-
-static void pad(mp_numbers given, int64_t filler, int64_t *out)
-{
-    for (size_t dim = 0; dim < DIMS; dim++)
-        out[dim] = dim < given.count ? given.values[dim] : filler;
-}
-
-static int64_t volume(const int64_t *size)
-{
-    return size[0] * size[1] * size[2];
-}
-
-/* The flat place, in an array of `extent`, of the `i`th element of a box. */
-static int64_t locate(const int64_t *extent, const int64_t *start, const int64_t *size, int64_t i)
-{
-    int64_t index[] = {i / size[2] / size[1], i / size[2] % size[1], i % size[2]}, flat = 0;
-    for (int dim = 0; dim < DIMS; dim++) {
-        EXPECT(start[dim] >= 0 && start[dim] + index[dim] < extent[dim]);
-        flat = flat * extent[dim] + start[dim] + index[dim];
-    }
-    return flat;
-}
-
-/* Called for each box first to size the buffer, and then to fill it. */
-static void lay_box(world *w, tensor *t, int side, int32_t rank, const box *laid, bool fill)
-{
-    EXPECT(rank < MOST_RANKS);
-    buffer *b = &t->buffers[side][rank];
-    w->rank_count = rank < w->rank_count ? w->rank_count : rank + 1;
-    for (int dim = 0; dim < DIMS && !fill; dim++)
-        if (laid->place[dim] + laid->size[dim] > b->extent[dim])
-            b->extent[dim] = laid->place[dim] + laid->size[dim];
-    if (fill && !b->held) {
-        b->held = model_alloc(w->m, (size_t)volume(b->extent), sizeof *b->held);
-        b->wanted = model_alloc(w->m, (size_t)volume(b->extent), sizeof *b->wanted);
-    }
-    for (int64_t i = 0; fill && i < volume(laid->size); i++) {
-        int32_t value = t->first_value + (int32_t)locate(t->shape, laid->start, laid->size, i);
-        (side == SOURCE ? b->held : b->wanted)[locate(b->extent, laid->place, laid->size, i)] =
-            value;
-        if (side == SOURCE)
-            w->holders[value] |= UINT64_C(1) << rank;
-    }
-}
-
-static void lay_spans(world *w, tensor *t, int side, int32_t rank, const mp_tile *tile, box laid,
-                      int dim, bool fill)
-{
-    if (dim == DIMS || dim == tile->shape.ndim) {
-        lay_box(w, t, side, rank, &laid, fill);
-        return;
-    }
-    for (size_t i = 0; i < tile->span_count[dim]; i++) {
-        laid.start[dim] = tile->spans[dim][i].start;
-        laid.size[dim] = tile->spans[dim][i].stop - laid.start[dim];
-        lay_spans(w, t, side, rank, tile, laid, dim + 1, fill);
-        laid.place[dim] += laid.size[dim];
-    }
-}
-
-static void lay_side(world *w, size_t number, int side, bool fill)
-{
-    const mp_transfer_request *request = &w->m->request;
-    const mp_transfer_tensor *given = &request->tensors[number];
-    const mp_transfer_side *where = side == SOURCE ? &given->from : &given->to;
-    tensor *t = &w->tensors[number];
-    box origin = {.size = {1, 1, 1}}, laid;
-    pad(where->offset, 0, origin.place);
-    for (size_t i = 0; i < where->piece_count; i++) {
-        const mp_raw_piece *piece = &where->pieces[i];
-        pad(piece->offset, 0, laid.start);
-        pad(piece->size, 1, laid.size);
-        pad(piece->local_offset, 0, laid.place);
-        for (int dim = 0; dim < DIMS; dim++) {
-            laid.size[dim] = piece->size.count ? laid.size[dim] : t->shape[dim] - laid.start[dim];
-            laid.place[dim] += origin.place[dim];
-        }
-        lay_box(w, t, side, piece->rank, &laid, fill);
-    }
-    const char *name = where->mesh || !where->layout ? where->mesh : given->from.mesh;
-    for (size_t i = 0; name && i < request->mesh_count; i++) {
-        if (strcmp(request->meshes[i].name, name) != 0)
-            continue;
-        mp_mesh mesh;
-        mp_shape shape;
-        mp_layout layout;
-        mp_tile tile;
-        EXPECT(!mp_mesh_parse(request->meshes[i].spec, "", "", &mesh, NULL));
-        EXPECT(!mp_shape_build("", given->shape.values, given->shape.count, 1, &shape, NULL));
-        EXPECT(!mp_layout_parse("", where->layout, &mesh, &shape, &layout, NULL));
-        for (int32_t position = 0; position < mesh.rank_count; position++) {
-            int32_t rank = mp_mesh_rank(&mesh, position);
-            EXPECT(!mp_tile_build(w->m->arena, &mesh, &layout, &shape, rank, &tile, NULL));
-            lay_spans(w, t, side, rank, &tile, origin, 0, fill);
-        }
-    }
-}
-
-static void make_tensors(world *w)
-{
-    const mp_transfer_request *request = &w->m->request;
-    w->tensors = model_alloc(w->m, request->tensor_count, sizeof *w->tensors);
-    w->value_count = 1;
-    for (size_t i = 0; i < request->tensor_count; i++) {
-        tensor *t = &w->tensors[i];
-        const mp_dtype *dtype;
-        EXPECT(!mp_dtype_parse("", request->tensors[i].dtype, &dtype, NULL));
-        t->item_bytes = dtype->bytes;
-        pad(request->tensors[i].shape, 1, t->shape);
-        pad(request->tensors[i].align, 1, t->align);
-        t->first_value = w->value_count;
-        w->value_count += (int32_t)volume(t->shape);
-    }
-    w->holders = model_alloc(w->m, (size_t)w->value_count, sizeof *w->holders);
-    w->reached_from_afar = model_alloc(w->m, (size_t)w->value_count, sizeof *w->holders);
-    for (size_t i = 0; i < request->tensor_count; i++) {
-        for (size_t k = 0; request->tensors[i].tied_to && k < request->tensor_count; k++)
-            if (request->tensors[k].name &&
-                !strcmp(request->tensors[i].tied_to, request->tensors[k].name))
-                w->tensors[i].first_value = w->tensors[k].first_value;
-        for (int pass = 0; pass < 4; pass++)
-            lay_side(w, i, pass / 2, pass % 2);
-    }
-}
-
-static void find_neighbours(world *w)
-{
-    const mp_topology *topology = &w->m->request.topology;
-    for (int32_t a = 0; a < w->rank_count; a++)
-        for (int32_t b = 0; b < w->rank_count; b++)
-            if (mp_topology_given(topology)
-                    ? mp_topology_node(topology, a) == mp_topology_node(topology, b)
-                    : a == b)
-                w->neighbours[a] |= UINT64_C(1) << b;
-}
 
 static box copy_box(const mp_transfer_view *view, const int64_t *offsets, int32_t copy)
 {
@@ -349,17 +175,15 @@ static void check_outcome(const world *w, mp_transfer_cost stated)
     EXPECT(stated.inter_node_bytes == w->cost.inter_node_bytes);
     EXPECT(stated.busiest_link_bytes == w->cost.busiest_link_bytes);
     EXPECT(stated.floor_bytes <= stated.busiest_link_bytes);
+    EXPECT(!w->thrifty || stated.floor_bytes <= world_link_bound(w));
     EXPECT(stated.busiest_link_bytes <= stated.in_turn_bytes);
 }
 
 static void replay(model *m, bool thrifty)
 {
     mp_arena_mark mark = mp_arena_here(m->arena);
-    world *w = model_alloc(m, 1, sizeof *w);
-    w->m = m;
+    world *w = world_new(m);
     w->thrifty = thrifty;
-    make_tensors(w);
-    find_neighbours(w);
     mp_transfer_view all;
     EXPECT(!mp_transfer_view_build(m->arena, m->problem, m->plan, MP_ALL_RANKS, &all, NULL));
     EXPECT(all.round_count == (size_t)all.cost.rounds && all.ndim <= DIMS);

@@ -1,5 +1,6 @@
 """Real models at real sizes: how busy the links are, counted from the plans' own box copies."""
 
+import random
 from collections import Counter
 
 import pytest
@@ -65,6 +66,31 @@ def test_a_few_trainers_inside_the_pool_of_engines_meet_the_floor(ask, layout):
     loads = port_loads(between_nodes(box_messages(copies)))
     last_node = range(layout[3] * layout[4])[-RANKS_PER_NODE:]
     assert max(loads.values()) <= 1.05 * sum(loads["in", r] for r in last_node) / RANKS_PER_NODE
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        (2, 1, 8, 8, 16),  # the trainers have no time to relay
+        (3, 3, 2, 2, 16),  # nor has either taker of a shard, so a holder sends to both
+        (4, 1, 1, 3, 16),  # only the trainers can send some shards
+    ],
+    ids=str,
+)
+def test_busy_trainers_are_spared(ask, layout):
+    answer = ask(WeightSync("Llama-3-8B", *layout, fsdp=True, colocated=True).request())
+    copies = [copy for listed in answer["rounds"] for copy in listed]
+    busiest = max(port_loads(between_nodes(box_messages(copies))).values())
+    assert busiest <= 1.04 * answer["cost"]["floor_bytes"]
+
+
+def test_drawn_overlapping_pools_stay_near_the_floor(ask):
+    draw = random.Random(1)
+    for _ in range(100):
+        sync = WeightSync.draw_overlapping("Llama-3-8B", draw)
+        cost = ask(sync.request(rank=sync.bystander))["cost"]
+        assert cost["busiest_link_bytes"] <= 1.05 * cost["floor_bytes"], sync
+        assert cost["in_turn_bytes"] <= 1.25 * cost["floor_bytes"], sync
 
 
 def test_replicas_share_the_sending(ask):

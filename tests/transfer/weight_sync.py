@@ -27,6 +27,19 @@ class WeightSync:
     shuffle: int = 0  # if not 0, the seed with which each pool's ranks are put in a random order
     replicas: int = 1  # of the trainer, each on ranks of its own, as with hybrid sharding
 
+    @classmethod
+    def draw_overlapping(cls, model, draw):
+        trainer = [[1, 2, 3, 4], [1, 2, 3, 4, 6, 8, 16], [1, 2, 4, 8]]
+        engines = [[1, 2, 3, 4, 6, 8, 12, 16, 24, 32], [1, 2, 4, 8, 16]]
+        layout = [draw.choice(sizes) for sizes in trainer + engines]
+        shuffle = draw.randrange(1, 1000) if draw.random() < 0.25 else 0
+        return cls(model, *layout, fsdp=draw.random() < 0.7, colocated=True, shuffle=shuffle)
+
+    @property
+    def bystander(self):
+        """A rank whose view is empty, to ask for the cost alone."""
+        return self.trainers + self.engines * self.engine_tp
+
     @property
     def trainers(self):
         return self.pp * self.replicas * self.dp * self.tp
@@ -37,9 +50,12 @@ class WeightSync:
             random.Random(f"{self.shuffle} {name}").shuffle(ranks)
         return ranks
 
+    def trainer_ranks(self):
+        return self.pool("trainer", 0, self.trainers)
+
     def stage_ranks(self, stage):
         count = self.trainers // self.pp
-        return self.pool("trainer", 0, self.trainers)[stage * count : (stage + 1) * count]
+        return self.trainer_ranks()[stage * count : (stage + 1) * count]
 
     def engine_ranks(self):
         first = 0 if self.colocated else self.trainers
@@ -56,10 +72,11 @@ class WeightSync:
             mesh = f"replica={self.replicas},dp={self.dp},tp={self.tp}"
             axes[f"stage{stage}"] = (mesh, self.stage_ranks(stage))
         if self.experts == "apart":
+            trainers = self.trainer_ranks()
             for place in range(width):
                 axes[f"engines.{place}"] = (f"dp={self.engines}", pool[place::width])
             for first in range(0, self.trainers, self.tp):
-                axes[f"group{first}"] = (f"tp={self.tp}", list(range(first, first + self.tp)))
+                axes[f"group{first}"] = (f"tp={self.tp}", trainers[first : first + self.tp])
         return {name: {"mesh": mesh, "ranks": ranks} for name, (mesh, ranks) in axes.items()}
 
     def placings(self, row, stage):

@@ -6,7 +6,7 @@
 typedef struct job {
     mp_transfer_request request;
     int32_t rank;
-    size_t plan_bytes, arena_bytes, copies;
+    size_t arena_bytes;
 } job;
 
 static void answer(void *context)
@@ -20,9 +20,7 @@ static void answer(void *context)
     must(mp_transfer_parse(arena, &j->request, &problem, &error), &error);
     must(mp_transfer_build(arena, problem, NULL, &plan, &error), &error);
     must(mp_transfer_view_build(arena, problem, plan, j->rank, &view, &error), &error);
-    j->plan_bytes = mp_transfer_plan_bytes(plan);
     j->arena_bytes = mp_arena_bytes(arena);
-    j->copies = view.copy_count;
     mp_arena_free(arena);
 }
 
@@ -37,8 +35,7 @@ static void measure(const mp_json_place *line, void *unused)
     job j = {0};
     must(mp_json_read_fields(line, fields, &j), line->err);
     double seconds = seconds_per_call(answer, &j, 5e-3);
-    printf("{\"seconds\":%g,\"bytes\":%zu,\"plan_bytes\":%zu,\"copies\":%zu}\n", seconds,
-           j.arena_bytes, j.plan_bytes, j.copies);
+    printf("{\"seconds\":%g,\"bytes\":%zu}\n", seconds, j.arena_bytes);
 }
 
 int main(void)

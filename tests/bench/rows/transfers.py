@@ -9,6 +9,7 @@ from harness import ROOT, Row, at_most, benchmark, times_better, within
 from transfer.weight_sync import WeightSync
 
 MIB = 1 << 20
+LLAMA = "Llama-3-70B"
 DEEPSEEK = WeightSync("DeepSeek-V3", 8, 8, 4, 8, 32, experts="apart")
 FSDP_DEEPSEEK = WeightSync("DeepSeek-V3", 1, 256, 1, 32, 8, fsdp=True, experts="sliced")
 
@@ -33,7 +34,7 @@ def beside_awex(bench):
     from peers.awex_plans import Planner
 
     for layout in [(4, 4, 4, 8, 8), (2, 8, 8, 2, 4), (4, 2, 8, 16, 4)]:
-        sync = WeightSync("Llama-3-70B", *layout)
+        sync = WeightSync(LLAMA, *layout)
         name = "Llama-3-70B, pp{} dp{} tp{} to {} x tp{}".format(*layout)
         awex, ranks = Planner(sync), some_ranks(bench, sync)
         ours, theirs = column(views(bench, sync, ranks)), [awex.view_seconds(r) for r in ranks]
@@ -48,44 +49,82 @@ def beside_awex(bench):
 
 @benchmark
 def overlapping_pools(bench):
+    def ratios(syncs, key):
+        answers = bench.batch([sync.request(rank=sync.bystander) for sync in syncs])
+        costs = [answer["cost"] for answer in answers]
+        return [cost[key] / cost["floor_bytes"] for cost in costs if cost["floor_bytes"]]
+
     for layout in [(1, 4, 1, 16, 1), (2, 2, 1, 24, 2), (2, 3, 4, 16, 16), (2, 1, 8, 8, 16)]:
-        sync = WeightSync("Llama-3-70B", *layout, fsdp=True, colocated=True)
-        [answer] = bench.batch([sync.request(rank=sync.trainers + len(sync.engine_ranks()))])
-        busiest, floor = (answer["cost"][key] for key in ("busiest_link_bytes", "floor_bytes"))
-        name = "busiest link, Llama-3-70B, pp{} dp{} tp{} among {} x tp{}".format(*layout)
-        yield Row(name, "B", busiest, floor, "the floor", within(1.05))
+        sync = WeightSync(LLAMA, *layout, fsdp=True, colocated=True)
+        [ratio] = ratios([sync], "busiest_link_bytes")
+        name = "busiest link over floor, pp{} dp{} tp{} among {} x tp{}".format(*layout)
+        yield Row(name, "x", ratio, goal=at_most(1.05))
+    draw = bench.random()
+    drawn = [WeightSync.draw_overlapping(LLAMA, draw) for _ in range(bench.size(100, 400))]
+    for what, key, goal in [
+        ("busiest link", "busiest_link_bytes", 1.05),
+        ("rounds in turn", "in_turn_bytes", 1.25),
+    ]:
+        name = f"{what} over floor, drawn overlapping pools, worst"
+        yield Row(name, "x", ratios(drawn, key), goal=at_most(goal), summary=max)
 
 
 @benchmark
 def deepseek(bench):
     for name, sync in {
-        "experts apart, to 8 x ep32": DEEPSEEK,
-        "experts apart, to ep256": WeightSync("DeepSeek-V3", 8, 32, 1, 1, 256, experts="apart"),
-        "experts cut, to 32 x tp8": WeightSync("DeepSeek-V3", 4, 8, 8, 32, 8, experts="sliced"),
-        "all under FSDP, to 32 x tp8": FSDP_DEEPSEEK,
-        "all under FSDP, to tp256": dataclasses.replace(FSDP_DEEPSEEK, engines=1, engine_tp=256),
+        "experts apart to 8 x ep32": DEEPSEEK,
+        "experts apart to ep256": WeightSync("DeepSeek-V3", 8, 32, 1, 1, 256, experts="apart"),
+        "experts cut to 32 x tp8": WeightSync("DeepSeek-V3", 4, 8, 8, 32, 8, experts="sliced"),
+        "FSDP to 32 x tp8": FSDP_DEEPSEEK,
+        "FSDP to tp256": dataclasses.replace(FSDP_DEEPSEEK, engines=1, engine_tp=256),
     }.items():
         lines = views(bench, sync, some_ranks(bench, sync))
-        name = f"DeepSeek-V3, 45,395 tensors, 256 to 256 ranks, {name}"
+        name = f"DeepSeek-V3, 256 to 256, {name}"
         yield Row(f"transfer view, {name}", "s", column(lines), goal=at_most(0.1), summary=max)
         memory = column(lines, "bytes")
         yield Row(f"transfer memory, {name}", "B", memory, goal=at_most(200 * MIB), summary=max)
 
 
+def growth_row(bench, name, small, large):
+    [less], [more] = (views(bench, sync, sync.engine_ranks()[1:2]) for sync in (small, large))
+    ours, linear = more["seconds"], 10 * less["seconds"]
+    # A quarter more allows for the processor's caches, which the small case fits in.
+    name, goal = f"transfer view, {name}", within(1.25)
+    return Row(name, "s", ours, linear, "linear growth", goal, memory=more["bytes"])
+
+
 @benchmark
 def growth(bench):
-    def seconds(sync):
-        return views(bench, sync, sync.engine_ranks()[1:2])[0]["seconds"]
-
-    fsdp = WeightSync("Llama-3-70B", 1, 64, 1, 8, 8, fsdp=True)
+    fsdp = WeightSync(LLAMA, 1, 64, 1, 8, 8, fsdp=True)
     for name, small, changes in [
         ("DeepSeek-V3, 10 x the tensors", DEEPSEEK, {"depth": 10}),
         ("DeepSeek-V3, 10 x the ranks", DEEPSEEK, {"dp": 80, "engines": 80}),
         ("Llama-3-70B from FSDP, 10 x the ranks", fsdp, {"dp": 640, "engines": 80}),
     ]:
-        ours, linear = seconds(dataclasses.replace(small, **changes)), 10 * seconds(small)
-        # A quarter more allows for the processor's caches, which the small case fits in.
-        yield Row(f"transfer view, {name}", "s", ours, linear, "linear growth", within(1.25))
+        yield growth_row(bench, name, small, dataclasses.replace(small, **changes))
+
+
+@benchmark
+def colocated(bench):
+    """Llama-3-70B from FSDP to engines on the same ranks, beside a tenth of the ranks."""
+
+    def sync(ranks, tp=8, replicas=1, shuffle=0):
+        layout = (1, ranks // replicas, 1, ranks // tp, tp)
+        return WeightSync(
+            LLAMA, *layout, fsdp=True, colocated=True, replicas=replicas, shuffle=shuffle
+        )
+
+    seed = bench.random().randrange(1, 1 << 30)
+    for name, ranks, options in [
+        ("tp8", 2_560, {}),
+        ("tp8", 20_480, {}),
+        ("tp8, shuffled", 2_560, {"shuffle": seed}),
+        ("tp8, shuffled", 20_480, {"shuffle": seed}),
+        ("tp8, 8 replicas", 20_480, {"replicas": 8}),
+        ("tp1", 20_480, {"tp": 1}),
+    ]:
+        name = f"FSDP among {ranks:,} ranks of {name}"
+        yield growth_row(bench, name, sync(ranks // 10, **options), sync(ranks, **options))
 
 
 @benchmark

@@ -1,0 +1,201 @@
+#include "transfer/check/checker.h"
+#include "transfer/stream.h"
+
+static weight box_weight(const checker *c, const int64_t *box, int ndim)
+{
+    weight product = 1;
+    for (int dim = 0; dim < ndim; dim++)
+        product = times(product, interval(c, EDGE, dim, box[dim], box[dim] + box[ndim + dim]));
+    return product;
+}
+
+/* Of a start, a size and a place; 0 if it is empty. */
+static weight placed_box_weight(const checker *c, const int64_t *box, int ndim)
+{
+    weight product = 1;
+    for (int dim = 0; dim < ndim; dim++) {
+        int64_t size = box[ndim + dim];
+        product = size ? times(product, h(c, SPAN, dim, box[dim], size, box[2 * ndim + dim])) : 0;
+    }
+    return product;
+}
+
+static mp_status weigh_tile(checker *c, const mp_form *form, const mp_side *side, int32_t rank,
+                            weight *out)
+{
+    mp_arena_mark mark = mp_arena_here(c->arena);
+    mp_shape shape = mp_form_shape(form);
+    mp_tile tile;
+    MP_TRY(mp_tile_build(c->arena, c->problem->meshes.at[side->mesh], side->layout, &shape, rank,
+                         &tile, c->err));
+    *out = 1;
+    for (int dim = 0; dim < form->ndim; dim++) {
+        weight spans = 0;
+        int64_t place = side->offset[dim];
+        for (size_t i = 0; i < tile.span_count[dim]; i++) {
+            mp_span span = tile.spans[dim][i];
+            spans = plus(spans, h(c, SPAN, dim, span.start, span.stop - span.start, place));
+            place += span.stop - span.start;
+        }
+        *out = times(*out, spans);
+        MP_TRY(spend(c, 1 + (int64_t)tile.span_count[dim]));
+    }
+    mp_arena_rewind(c->arena, mark);
+    return spend(c, 1);
+}
+
+/* Every box of every rank, as the request gives them. */
+static mp_status weigh_side(checker *c, const mp_form *form, const mp_side *side, weight *out)
+{
+    *out = 0;
+    for (int32_t i = 0; i < side->piece_count; i++) {
+        const int64_t *piece = mp_side_piece(side, form->ndim, i);
+        weight box = placed_box_weight(c, piece + 1, form->ndim);
+        *out = plus(*out, times(box, h(c, RANK, piece[0], 0, 0, 0)));
+    }
+    const mp_mesh *mesh = side->layout ? c->problem->meshes.at[side->mesh] : NULL;
+    for (int32_t position = 0; mesh && position < mesh->rank_count; position++) {
+        int32_t rank = mp_mesh_rank(mesh, position);
+        weight tile;
+        MP_TRY(weigh_tile(c, form, side, rank, &tile));
+        *out = plus(*out, times(tile, h(c, RANK, rank, 0, 0, 0)));
+    }
+    return MP_OK;
+}
+
+static mp_status check_patches(checker *c)
+{
+    const mp_transfer_problem *problem = c->problem;
+    const mp_tables *t = &c->t;
+    weight asked = 0, listed = 0;
+    for (int32_t k = 0; k < problem->kinds.count; k++) {
+        for (int32_t i = 0; i < MP_SIDES * problem->kinds.at[k].width; i++) {
+            int32_t slot = i / MP_SIDES, side = i % MP_SIDES;
+            const mp_form *form = &problem->forms.at[problem->kinds.at[k].forms[slot]];
+            weight boxes;
+            MP_TRY(weigh_side(c, form, &form->side[side], &boxes));
+            asked = plus(asked, times(boxes, h(c, OWNER, k, slot, side, 0)));
+        }
+    }
+    for (const mp_patch *p = t->patches.at; p < t->patches.at + t->patches.count; p++) {
+        REQUIRE(within(p->kind, problem->kinds.count) && within(p->set, t->sets.count),
+                "a patch is malformed");
+        int ndim = problem->kinds.at[p->kind].form->ndim;
+        REQUIRE(fits((mp_range){p->box, 3 * ndim}, t->numbers.count), "a patch has no box");
+        weight box = placed_box_weight(c, t->numbers.at + p->box, ndim);
+        REQUIRE(box, "a patch is empty");
+        box = times(box, h(c, OWNER, p->kind, p->slot, p->side, 0));
+        listed = plus(listed, times(box, c->ranks[p->set]));
+    }
+    REQUIRE(listed == asked, "its tiles are not the request's");
+    return MP_OK;
+}
+
+static bool contains(const int64_t *outer, const int64_t *inner, int ndim)
+{
+    for (int dim = 0; dim < ndim; dim++)
+        if (inner[dim] < outer[dim] || inner[ndim + dim] <= 0 ||
+            inner[ndim + dim] > outer[dim] + outer[ndim + dim] - inner[dim])
+            return false;
+    return true;
+}
+
+static mp_status check_cell_patches(checker *c, const mp_cell *cell, int side, int32_t set)
+{
+    const mp_tables *t = &c->t;
+    mp_range patches = cell->patches[side];
+    REQUIRE(patches.count && fits(patches, t->patch_lists.count), "a cell has no patches");
+    MP_TRY(spend(c, patches.count));
+    weight ranks = 0;
+    for (int32_t i = 0; i < patches.count; i++) {
+        int32_t number = t->patch_lists.at[patches.first + i];
+        REQUIRE(within(number, t->patches.count), "a cell names no patch");
+        const mp_patch *patch = &t->patches.at[number];
+        REQUIRE(patch->kind == cell->kind && patch->side == side, "a cell names a foreign patch");
+        ranks = plus(ranks, c->ranks[patch->set]);
+    }
+    REQUIRE(ranks == c->ranks[set], "a cell is in the wrong bundle");
+    return MP_OK;
+}
+
+static mp_status place_cell(checker *c, weight *covered, const mp_cell *cell, const int64_t *box,
+                            int ndim)
+{
+    const mp_tables *t = &c->t;
+    for (int side = 0; side < MP_SIDES; side++) {
+        for (int32_t i = 0; i < cell->patches[side].count; i++) {
+            int32_t patch = t->patch_lists.at[cell->patches[side].first + i];
+            REQUIRE(contains(t->numbers.at + t->patches.at[patch].box, box, ndim),
+                    "a cell reaches outside a tile");
+            if (side == MP_TARGET)
+                covered[patch] = plus(covered[patch], box_weight(c, box, ndim));
+        }
+    }
+    return MP_OK;
+}
+
+static mp_status check_cell(checker *c, weight *covered, const mp_bundle *bundle,
+                            const mp_cell *cell)
+{
+    REQUIRE(within(cell->kind, c->problem->kinds.count), "a cell is of no tensor");
+    const mp_form *form = c->problem->kinds.at[cell->kind].form;
+    MP_TRY(check_cell_patches(c, cell, MP_SOURCE, bundle->holders));
+    MP_TRY(check_cell_patches(c, cell, MP_TARGET, bundle->takers));
+    int64_t common[2 * MP_MAX_DIMS];
+    const int64_t *start = common;
+    if (cell->box == MP_COMMON_BOX) {
+        mp_cell_box(&c->t, cell, form->ndim, common);
+    } else {
+        REQUIRE(fits((mp_range){cell->box, 2 * form->ndim}, c->t.numbers.count),
+                "a cell has no box");
+        start = c->t.numbers.at + cell->box;
+    }
+    MP_TRY(place_cell(c, covered, cell, start, form->ndim));
+    const int64_t *size = start + form->ndim;
+    for (int dim = 0; dim < form->ndim; dim++) {
+        int64_t stop = start[dim] + size[dim], align = form->align[dim];
+        REQUIRE(start[dim] % align == 0 && (stop % align == 0 || stop == form->shape[dim]),
+                "a cut is not aligned");
+    }
+    REQUIRE(bundle->item_bytes == form->item_bytes && bundle->unit >= mp_cell_unit(&c->t, cell),
+            "a bundle misstates its elements");
+    return MP_OK;
+}
+
+static mp_status check_bundles(checker *c)
+{
+    const mp_tables *t = &c->t;
+    int64_t delivered_bytes = 0;
+    weight *covered; /* of each patch, by cells */
+    MP_ZEROED(c->arena, covered, t->patches.count, c->err);
+    for (const mp_bundle *b = t->bundles.at; b < t->bundles.at + t->bundles.count; b++) {
+        REQUIRE(fits(b->cells, t->cell_lists.count) && within(b->holders, t->sets.count) &&
+                    within(b->takers, t->sets.count),
+                "a bundle is malformed");
+        int64_t elements = 0;
+        for (int32_t i = 0; i < b->cells.count; i++) {
+            REQUIRE(within(t->cell_lists.at[b->cells.first + i], t->cells.count),
+                    "a bundle names no cell");
+            const mp_cell *cell = mp_bundle_cell(t, b, i);
+            MP_TRY(check_cell(c, covered, b, cell));
+            REQUIRE(cell->begin == elements &&
+                        mp_stream_extend(t, b, cell, &elements, &delivered_bytes),
+                    "a stream has a gap");
+        }
+        REQUIRE(b->elements == elements && b->unit <= elements, "a stream has the wrong length");
+    }
+    for (int32_t i = 0; i < t->patches.count; i++) {
+        const mp_patch *patch = &t->patches.at[i];
+        int ndim = c->problem->kinds.at[patch->kind].form->ndim;
+        REQUIRE(patch->side == MP_SOURCE ||
+                    covered[i] == box_weight(c, t->numbers.at + patch->box, ndim),
+                "a target is not covered exactly once");
+    }
+    return MP_OK;
+}
+
+mp_status mp_check_transfer_contents(checker *c)
+{
+    MP_TRY(check_patches(c));
+    return check_bundles(c);
+}
