@@ -103,6 +103,7 @@ void mp_space_init(mp_space *space, mp_planner *planner, mp_objective objective,
         target.count = 0;
     space->planner = planner;
     space->objective = objective;
+    space->moves_alone = planner->classic || (!planner->even && !planner->may_exchange);
     space->axes = planner->free_axes;
     uint32_t piled = choose_piles(space, source, target);
 

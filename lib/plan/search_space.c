@@ -70,8 +70,8 @@ void mp_space_enter(mp_space *space, mp_state state)
 }
 
 /* The neediest rank lacks the target tile D, or D(1 - 1/U) if the piles are nested with the
- * target's. Under `classic`, growing from the least tile m to D costs D - m, on top of the detours.
- * Reducing over R ranks costs m(R - 1) on top of either. Uneven tiles can beat these
+ * target's. With moves alone, growing from the least tile m to D costs D - m, on top of the
+ * detours. Reducing over R ranks costs m(R - 1) on top of either. Uneven tiles can beat these
  * bounds by their rounding, which is not worth a search. */
 void mp_space_look_ahead(const mp_space *space, uint32_t pending, mp_move *move)
 {
@@ -94,7 +94,7 @@ void mp_space_look_ahead(const mp_space *space, uint32_t pending, mp_move *move)
     }
     int64_t left = conflict ? target : surplus == 1 ? 0 : target - mp_ceil_div(target, surplus);
     int rounds = surplus > 1;
-    if (planner->classic && detour_count > 1) {
+    if (space->moves_alone && detour_count > 1) {
         left = mp_max(left, mp_saturating_add(target - space->least_tile, detours));
         rounds = detour_count;
     }

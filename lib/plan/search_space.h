@@ -46,7 +46,8 @@ typedef struct mp_move {
 typedef struct mp_space {
     mp_planner *planner;
     mp_objective objective;
-    uint32_t axes; /* those that move */
+    bool moves_alone; /* no closed form or exchange can finish the way */
+    uint32_t axes;    /* those that move */
     int pile_count;
     int dim_of[MP_MAX_DIMS];
     bool twin[MP_MAX_DIMS]; /* interchangeable with the pile before it while both are empty */
