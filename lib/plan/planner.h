@@ -95,7 +95,8 @@ bool mp_planner_finish(mp_planner *planner, const mp_route *route);
  * out. */
 const mp_route *mp_route_extend(mp_planner *planner, const mp_route *route, mp_step_op op,
                                 mp_reduce reduce, mp_digits digits);
-/* The cost function: lower is better. The low 40 bits only order equally good plans. */
+/* The cost function: lower is better. The low bits only order equally good plans. */
+enum { MP_SCORE_TIE_BITS = 40 };
 mp_wide mp_score_key(const mp_planner *planner, const mp_score *score, mp_objective objective);
 void mp_route_offer(mp_planner *planner, const mp_route *route);
 

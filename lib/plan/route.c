@@ -201,7 +201,7 @@ mp_wide mp_score_key(const mp_planner *planner, const mp_score *score, mp_object
     uint64_t oversized = score->peak > planner->peak_limit;
     uint64_t major = (uint64_t)(objective == MP_LEAST_TIME ? score->time_ns : score->traffic);
     uint64_t minor = oversized << 60 | (uint64_t)score->demand << 56 |
-                     (uint64_t)score->rounds << 40 | (uint64_t)score->legs;
+                     (uint64_t)score->rounds << MP_SCORE_TIE_BITS | (uint64_t)score->legs;
     return (mp_wide)(major | (oversized & !planner->classic) << 63) << 64 | minor;
 }
 

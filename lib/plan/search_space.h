@@ -19,6 +19,11 @@ typedef union mp_state {
     uint64_t word[2];
 } mp_state;
 
+static inline bool mp_state_equal(mp_state a, mp_state b)
+{
+    return a.word[0] == b.word[0] && a.word[1] == b.word[1];
+}
+
 /* A pile up to some axis. */
 typedef struct mp_level {
     int64_t extent;  /* of the largest tile */
