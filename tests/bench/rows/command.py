@@ -1,9 +1,11 @@
 """The `meshplan` command, timed from before its start until after its exit."""
 
+import json
 import subprocess
 
 import cases
 from harness import Row, at_least, at_most, benchmark, json_lines, seconds
+from rows.transfers import FSDP_DEEPSEEK
 from support.daemon import Daemon
 
 
@@ -50,3 +52,12 @@ def batch(bench):
             server = daemon.server if door == "socket" else f"grpc://{daemon.grpc}"
             for state in ("uncached", "cached"):
                 yield Row(f"meshplan batch, {door}, {state}", "/s", rate("--server", server))
+
+
+@benchmark
+def transfer(bench):
+    path, rank = bench.scratch / "model.json", bench.random().choice(FSDP_DEEPSEEK.engine_ranks())
+    path.write_text(json.dumps(FSDP_DEEPSEEK.request(rank=rank)))
+    for flags in (["--json"], ["--json", "--compact"]):
+        times = [run_seconds(bench.program("meshplan"), "transfer", path, *flags) for _ in range(3)]
+        yield Row(f"DeepSeek-V3 from FSDP, command, {' '.join(flags)}", "s", times)

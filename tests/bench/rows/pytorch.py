@@ -1,56 +1,18 @@
-"""The Python package beside DTensor: looking plans up, and running them on 8 gloo processes."""
+"""meshplan.torch.redistribute beside DTensor's, on 8 gloo processes."""
 
 import dataclasses
 import json
 import math
-import timeit
 from statistics import geometric_mean
 
 import cases
-import meshplan
-from harness import Row, benchmark, seconds, times_better
+from harness import Row, benchmark, times_better
 from meshplan import Layout, Mesh
-from peers import dtensor, dtensor_gloo
+from peers import dtensor_gloo
 from support.programs import CASES
 from support.world import World
-from torch.distributed.tensor import _redistribute
-from torch.distributed.tensor._dtensor_spec import DTensorSpec
 
 MESHES_OF_8 = ["dp=2,tp=4", "dp=4,tp=2", "dp=2,cp=2,tp=2"]
-
-
-def layouts(case):
-    request, mesh = case.request(), Mesh(case.mesh)
-    return Layout(mesh, request["from"]), Layout(mesh, request["to"])
-
-
-@benchmark
-def look_up(bench):
-    drawn = cases.draw(bench.random(), cases.SMALL_MESHES, bench.size(30, 200))
-
-    def each(call):
-        call()
-        return min(timeit.repeat(call, number=200, repeat=3)) / 200
-
-    def theirs(_, source, target):
-        # Like each call of redistribute, it meets a target spec that is equal but not the same.
-        _redistribute._gen_transform_infos(source, target, None)
-        fields = target.mesh, target.placements, target.tensor_meta, target.shard_order
-        fresh = iter([DTensorSpec(*fields) for _ in range(601)])
-        return each(lambda: _redistribute._gen_transform_infos(source, next(fresh), None))
-
-    def ours(case):
-        (src, dst), shape, rank = layouts(case), case.shape, case.rank
-
-        def ask():
-            return meshplan.plan(src, dst, shape, rank=rank)
-
-        return seconds(ask, 5, before=lambda: meshplan.connect(mode="in_process")), each(ask)
-
-    first, repeated = zip(*map(ours, drawn), strict=True)
-    peer = dtensor.for_each(drawn, theirs)
-    yield Row("Python plan, repeated", "s", repeated, peer, "DTensor", times_better(5))
-    yield Row("Python plan, uncached", "s", first, dtensor.uncached_seconds(drawn, None), "DTensor")
 
 
 def shrunk(case, elements):
