@@ -61,8 +61,7 @@ static mp_status collect(invocation *call, flag_set *set, int argc, char **argv,
             return unknown_flag(call, set,
                                 optopt ? (char[]){'-', (char)optopt, '\0'} : argv[optind - 1]);
         const flag *found = code == 'h' ? global_flags : set->known[code - FIRST_FLAG_CODE];
-        /* getopt takes any prefix, which would read another command's --ranks as --ranks-per-node.
-         */
+        /* getopt takes any prefix, which would read transfer's --ranks as --ranks-per-node. */
         char *word = argv[optind - 1 - (found->value && optarg == argv[optind - 1])];
         if (code != 'h' && strcspn(word + 2, "=") != strlen(found->name))
             return unknown_flag(call, set, word);

@@ -48,13 +48,12 @@ mp_status connect_client(invocation *call)
     /* A daemon that was named is asked every time, and never stood in for. */
     mp_client_options options = {
         .mode = server ? MP_CLIENT_STRICT : MP_CLIENT_IN_PROCESS,
-        .no_cache = server != NULL || call->command->run != run_batch,
+        .no_cache = server != NULL || !call->command->asks_again,
+        .timeout_ms = call->command->timeout_ms,
         .cache_bytes = BATCH_CACHE_BYTES,
     };
     if (timeout)
         options.timeout_ms = timeout->integer < INT_MAX ? (int)timeout->integer : INT_MAX;
-    else if (call->command->run == run_health)
-        options.timeout_ms = 2000;
 
     if (server && strncmp(server, grpc_scheme, strlen(grpc_scheme)) == 0)
         MP_TRY(open_grpc(call, server + strlen(grpc_scheme), &options.transport));

@@ -48,6 +48,8 @@ typedef struct command {
     int least_operands, most_operands;
     bool operand_is_request; /* a file, whose keys the flags override */
     bool needs_daemon;       /* the default socket's, if no server is named */
+    bool asks_again;         /* so that a cache of answers pays */
+    int timeout_ms;          /* without --timeout; 0 for the client's own */
     mp_status (*run)(invocation *call);
 } command;
 

@@ -294,6 +294,7 @@ const command commands[] = {
         .example = "echo '{\"id\":1,\"mesh\":\"tp=2\",\"shape\":[8],\"from\":\"tp\",\"to\":"
                    "\"None\"}' |\n    meshplan batch",
         .most_operands = 1,
+        .asks_again = true,
         .run = run_batch,
     },
     {
@@ -326,6 +327,7 @@ const command commands[] = {
         .details = "For exec probes. Without --server it asks the daemon on the default socket.",
         .example = "meshplan --server unix:/run/meshplan/meshplan.sock health",
         .needs_daemon = true,
+        .timeout_ms = 2000,
         .run = run_health,
     },
     {

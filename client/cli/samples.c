@@ -3,7 +3,6 @@
 #include "json/input.h"
 #include "json/saved_plan.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -48,7 +47,7 @@ static mp_status read_samples(const mp_json_place *at, void *list)
     return MP_OK;
 }
 
-static mp_status read_json(mp_arena *arena, const mp_input *in, sample_list *list, mp_error *err)
+static mp_status read_json(mp_arena *arena, mp_input *in, sample_list *list, mp_error *err)
 {
     static const mp_json_field fields[] = {
         {"version", mp_json_read_version, .required = true},
@@ -56,7 +55,7 @@ static mp_status read_json(mp_arena *arena, const mp_input *in, sample_list *lis
         {0},
     };
     mp_json file;
-    MP_TRY(mp_json_parse(arena, in->buffer, in->end, &file, err));
+    MP_TRY(mp_input_parse_object(arena, in, &file, err));
     return mp_json_read_fields(&(mp_json_place){&file, NULL, arena, err}, fields, list);
 }
 
@@ -69,8 +68,7 @@ static mp_status read_json(mp_arena *arena, const mp_input *in, sample_list *lis
  */
 typedef struct run {
     sample sample;
-    const char *host;      /* of the last rank */
-    size_t columns_behind; /* from the time to the end: earlier columns may be blank */
+    const char *host; /* of the last rank */
 } run;
 
 static void name_collective(const char *text, run *r)
@@ -92,6 +90,44 @@ static size_t place_of(const char *word, char *const *words, size_t count)
     return place;
 }
 
+static bool is_made_of(const char *word, const char *characters)
+{
+    return !word[strspn(word, characters)];
+}
+
+/* Columns before the time may be blank, and NCCL's log may follow it. Both bandwidths always have
+ * decimals, and so has the time unless it is long. NULL if the log has cut the row short. */
+static const char *time_in_row(char *const *words, size_t count)
+{
+    for (size_t i = 2, decimals = 0; i <= count; i++) {
+        if (i < count && strchr(words[i], '.') && is_made_of(words[i], "0123456789."))
+            decimals++;
+        else if (decimals >= 2)
+            return words[decimals == 2 ? i - 3 : i - decimals];
+        else
+            decimals = 0;
+    }
+    return NULL;
+}
+
+static mp_status read_row(char *const *words, size_t count, run *r, sample_list *list,
+                          mp_error *err)
+{
+    const char *time_us = time_in_row(words, count);
+    r->sample.bytes = strtoll(words[0], NULL, 10);
+    if (!time_us || !r->sample.bytes) /* a size too small to share out runs no collective */
+        return MP_OK;
+    if (r->sample.op == MP_STEP_OP_COUNT)
+        return mp_fail(err, MP_EINVAL,
+                       "which collective is this? Neither the text nor the file's name has "
+                       "all_gather, all_reduce, reduce_scatter or alltoall");
+    if (!r->host)
+        return mp_fail(err, MP_EINVAL, "the list of ranks under \"Using devices\" is missing");
+    r->sample.time_ns = 1000 * strtod(time_us, NULL);
+    mp_status status = add(list, r->sample, err);
+    return status == MP_OK ? MP_OK : mp_error_prefix(err, status, "the row of size %s: ", words[0]);
+}
+
 static mp_status read_nccl_line(char *line, run *r, sample_list *list, mp_error *err)
 {
     enum { MOST_WORDS = 32 };
@@ -104,6 +140,8 @@ static mp_status read_nccl_line(char *line, run *r, sample_list *list, mp_error 
         words[count++] = word;
     if (count < 4)
         return MP_OK;
+    if (is_made_of(words[0], "0123456789") && is_made_of(words[1], "0123456789"))
+        return read_row(words, count, r, list, err);
 
     size_t host = place_of("on", words, count) + 1;
     if (strcmp(words[0], "Rank") == 0 && host < count) {
@@ -111,20 +149,6 @@ static mp_status read_nccl_line(char *line, run *r, sample_list *list, mp_error 
         r->sample.ranks = first ? 1 : r->sample.ranks + 1;
         r->sample.nodes = first ? 1 : r->sample.nodes + (strcmp(r->host, words[host]) != 0);
         r->host = words[host];
-    } else if (strcmp(words[0], "size") == 0) {
-        r->columns_behind = count - place_of("time", words, count);
-    } else if (r->columns_behind && count > r->columns_behind &&
-               !words[0][strspn(words[0], "0123456789")] && isdigit((unsigned char)words[1][0])) {
-        if (r->sample.op == MP_STEP_OP_COUNT)
-            return mp_fail(err, MP_EINVAL,
-                           "which collective is this? Neither the text nor the file's name has "
-                           "all_gather, all_reduce, reduce_scatter or alltoall");
-        if (!r->host)
-            return mp_fail(err, MP_EINVAL, "the list of ranks under \"Using devices\" is missing");
-        r->sample.bytes = strtoll(words[0], NULL, 10);
-        r->sample.time_ns = 1000 * strtod(words[count - r->columns_behind], NULL);
-        if (r->sample.bytes) /* a size too small to share out runs no collective */
-            return add(list, r->sample, err);
     }
     return MP_OK;
 }
@@ -140,12 +164,17 @@ static mp_status read_nccl_tests(const mp_input *in, sample_list *list, mp_error
     return MP_OK;
 }
 
-static mp_status read_either(mp_arena *arena, const mp_input *in, sample_list *list, mp_error *err)
+static mp_status read_either(mp_arena *arena, mp_input *in, sample_list *list, mp_error *err)
 {
     size_t before = list->count;
-    MP_TRY(strstr(in->buffer, "busbw") ? read_nccl_tests(in, list, err)
-                                       : read_json(arena, in, list, err));
-    return list->count > before ? MP_OK : mp_fail(err, MP_EINVAL, "no measurements");
+    bool table = strstr(in->buffer, "busbw");
+    MP_TRY(table ? read_nccl_tests(in, list, err) : read_json(arena, in, list, err));
+    if (list->count > before)
+        return MP_OK;
+    return mp_fail(err, MP_EINVAL, "no measurements%s",
+                   table ? ": a row starts with its size and count, in plain text without a "
+                           "launcher's labels or colours"
+                         : "");
 }
 
 mp_status load_samples(mp_arena *arena, const char *path, sample_list *list, mp_error *err)

@@ -2,11 +2,10 @@
 #include "command.h"
 #include "glue/quantity.h"
 #include "json/input.h"
+#include "json/integers.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -41,49 +40,6 @@ static mp_status parse_thousandths(const char *text, mp_json *out, mp_error *err
     return out->integer ? MP_OK : mp_fail(err, MP_EINVAL, "%s is below the least, 0.001", text);
 }
 
-/* Reads one number, or with `ranges` one such as 8-15, and the separator after it. */
-static bool scan_run(const char **text, bool ranges, int64_t *first, int64_t *last)
-{
-    char *end;
-    errno = 0;
-    *first = *last = strtoll(*text, &end, 10);
-    if (end == *text || (ranges && *first < 0))
-        return false;
-    if (ranges && end[0] == '-' && isdigit((unsigned char)end[1]))
-        *last = strtoll(end + 1, &end, 10);
-    size_t gap = strspn(end, " \t\r\n[]()");
-    gap += end[gap] && strchr(ranges ? "," : ",xX", end[gap]);
-    gap += strspn(end + gap, " \t\r\n[]()");
-    *text = end + gap;
-    return !errno && *first <= *last && (gap || !*end);
-}
-
-/* "8,8", "8x8", "[8, 8]" or "torch.Size([8, 8])"; with `ranges`, "0-3,8" or "[[1, 0], [3, 2]]". */
-static mp_status parse_integers(invocation *call, const char *text, bool ranges, mp_json *out)
-{
-    const char *start = text + strspn(text, " ");
-    if (isalpha((unsigned char)*start) && strchr(start, '('))
-        start = strchr(start, '(');
-    start += strspn(start, " []()");
-    int64_t first, last;
-    uint64_t count = 0;
-    for (const char *at = start; *at;) {
-        if (!scan_run(&at, ranges, &first, &last))
-            return mp_fail(call->err, MP_EINVAL, "expected integers such as %s, got \"%s\"",
-                           ranges ? "0-3,8,9" : "8,16", text);
-        count += (uint64_t)(last - first) + 1;
-        if (count > MP_MAX_RANKS)
-            return mp_fail(call->err, MP_ELIMIT, "past the limit of %d numbers", MP_MAX_RANKS);
-    }
-    mp_json *items;
-    MP_ALLOC(call->arena, items, count, call->err);
-    *out = (mp_json){.kind = MP_JSON_ARRAY, .count = (uint32_t)count, .items = items};
-    for (const char *at = start; *at && scan_run(&at, ranges, &first, &last);)
-        for (int64_t i = 0; i <= last - first; i++)
-            *items++ = mp_json_of_integer(NULL, first + i);
-    return MP_OK;
-}
-
 static mp_status copy_text(invocation *call, const char *text, char **out)
 {
     MP_ALLOC(call->arena, *out, strlen(text) + 1, call->err);
@@ -101,7 +57,7 @@ static mp_status parse_operand(invocation *call, const char *text, mp_json *out)
     *out = (mp_json){.kind = MP_JSON_OBJECT};
     if (extents) {
         mp_json shape;
-        MP_TRY(parse_integers(call, extents, false, &shape));
+        MP_TRY(mp_json_parse_integers(call->arena, extents, false, &shape, call->err));
         shape.key = "shape";
         MP_TRY(mp_json_set(call->arena, out, shape, call->err));
     }
@@ -125,7 +81,7 @@ static mp_status parse_by_kind(invocation *call, const flag *given, const char *
         return parse_thousandths(text, out, call->err);
     case FLAG_SHAPE:
     case FLAG_RANKS:
-        return parse_integers(call, text, given->kind == FLAG_RANKS, out);
+        return mp_json_parse_integers(call->arena, text, given->kind == FLAG_RANKS, out, call->err);
     case FLAG_OPERANDS:
         return parse_operand(call, text, out);
     case FLAG_JSON_FILE:
@@ -154,7 +110,7 @@ mp_status parse_named_argument(invocation *call, const char *text, mp_json *out)
     else if (strcmp(value, "None") == 0)
         *out = (mp_json){.kind = MP_JSON_NULL};
     else if (mp_json_parse(call->arena, value, strlen(value), out, NULL) != MP_OK &&
-             parse_integers(call, value, false, out) != MP_OK)
+             mp_json_parse_integers(call->arena, value, false, out, NULL) != MP_OK)
         *out = mp_json_of_text(NULL, value);
     out->key = name;
     return MP_OK;

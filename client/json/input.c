@@ -114,6 +114,14 @@ static void scan(mp_input *in)
     }
 }
 
+/* The bytes before a line's text. Files that were joined end to end have a byte-order mark on later
+ * lines too. */
+static size_t margin_of(const char *line)
+{
+    size_t mark = strncmp(line, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    return mark + strspn(line + mark, " \t");
+}
+
 bool mp_input_take_line(mp_input *in, char **line, size_t *bytes)
 {
     while (in->start < in->end) {
@@ -125,10 +133,7 @@ bool mp_input_take_line(mp_input *in, char **line, size_t *bytes)
         *stop = '\0';
         in->start = in->scanned += in->scanned < in->end;
         in->skipping = !whole;
-        /* Files that were joined end to end have a byte-order mark on later lines too. */
-        if (strncmp(text, "\xef\xbb\xbf", 3) == 0)
-            text += 3;
-        text += strspn(text, " \t");
+        text += margin_of(text);
         if (!skipped && text < stop && *text != '#' && strncmp(text, "//", 2) != 0) {
             *line = text;
             *bytes = (size_t)(stop - text);
@@ -138,13 +143,35 @@ bool mp_input_take_line(mp_input *in, char **line, size_t *bytes)
     return false;
 }
 
+/* Leaves plain JSON, with every line where it was. No string spans lines, so none is changed. */
+static void blank_margins_and_comments(mp_input *in)
+{
+    for (char *line = in->buffer, *stop; line < in->buffer + in->end; line = stop + 1) {
+        char *text = line + margin_of(line);
+        stop = text + strcspn(text, "\r\n");
+        memset(line, ' ', (size_t)((*text == '#' ? stop : text) - line));
+        if (stop[0] == '\r' && stop[1] != '\n')
+            *stop = '\n';
+    }
+}
+
+mp_status mp_input_parse_object(mp_arena *arena, mp_input *in, mp_json *out, mp_error *err)
+{
+    blank_margins_and_comments(in);
+    MP_TRY(mp_json_parse(arena, in->buffer, in->end, out, err));
+    return out->kind == MP_JSON_OBJECT ? MP_OK : mp_fail(err, MP_EINVAL, "expected a JSON object");
+}
+
+static mp_status parse_documents(mp_arena *arena, mp_input *in, mp_json *out, mp_error *err)
+{
+    blank_margins_and_comments(in);
+    return mp_json_parse_all(arena, in->buffer, in->end, out, err);
+}
+
 static mp_status parse_rest(mp_arena *arena, mp_input *in, bool many, mp_json *out, mp_error *err)
 {
     MP_TRY(mp_input_fill_all(in, err));
-    mp_status status =
-        (many ? mp_json_parse_all : mp_json_parse)(arena, in->buffer, in->end, out, err);
-    if (status == MP_OK && !many && out->kind != MP_JSON_OBJECT)
-        status = mp_fail(err, MP_EINVAL, "expected a JSON object");
+    mp_status status = (many ? parse_documents : mp_input_parse_object)(arena, in, out, err);
     return status == MP_OK ? MP_OK : mp_error_prefix(err, status, "%s: ", in->name);
 }
 

@@ -28,6 +28,9 @@ bool mp_input_take_line(mp_input *in, char **line, size_t *bytes);
 /* Reads all that is left into the buffer. */
 mp_status mp_input_fill_all(mp_input *in, mp_error *err);
 
+/* Parses what mp_input_fill_all has read, with the comments and line ends that lines may have. */
+mp_status mp_input_parse_object(mp_arena *arena, mp_input *in, mp_json *out, mp_error *err);
+
 /* These parse a whole file, and their errors name it. */
 mp_status mp_json_load_object(mp_arena *arena, const char *path, mp_json *out, mp_error *err);
 /* Any number of documents end to end, as a list. */

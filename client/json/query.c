@@ -4,15 +4,15 @@
 #include "json/plan.h"
 #include "json/transfer.h"
 
-#include <strings.h>
+#include <string.h>
 
 static mp_status read_estimate_kind(const mp_json_place *at, void *out)
 {
     const char *kind;
-    MP_TRY(mp_json_read_text(at, (void *)&kind));
+    MP_TRY(mp_json_read_word(at, &kind));
     bool *matrix = out;
-    *matrix = strcasecmp(kind, "matrix") == 0;
-    if (!*matrix && strcasecmp(kind, "pairs") != 0)
+    *matrix = strcmp(kind, "matrix") == 0;
+    if (!*matrix && strcmp(kind, "pairs") != 0)
         return mp_json_fail(at, MP_EINVAL, "expected \"pairs\" or \"matrix\", got \"%.40s\"", kind);
     return MP_OK;
 }
@@ -197,7 +197,7 @@ static const struct {
 
 mp_method mp_json_method_of(const mp_json *request)
 {
-    /* The first that a request has decides. The last two catch a misspelt "op" or "tensors".  */
+    /* The first that a request has decides. The last two catch a misspelt "op" or "tensors". */
     static const struct {
         const char *key;
         mp_method method;

@@ -1,6 +1,7 @@
 #include "json/reader.h"
 
 #include "meshplan/names.h"
+#include "json/integers.h"
 
 #include <inttypes.h>
 #include <locale.h>
@@ -161,6 +162,22 @@ mp_status mp_json_read_text(const mp_json_place *at, void *out)
     return MP_OK;
 }
 
+mp_status mp_json_read_word(const mp_json_place *at, const char **word)
+{
+    MP_TRY(mp_json_read_text(at, (void *)word));
+    const char *start = *word + strspn(*word, " \t");
+    size_t length = strlen(start);
+    while (length && strchr(" \t", start[length - 1]))
+        length--;
+    char *folded;
+    MP_ALLOC(at->arena, folded, length + 1, at->err);
+    for (size_t i = 0; i < length; i++)
+        folded[i] = (char)(start[i] >= 'A' && start[i] <= 'Z' ? start[i] | 0x20 : start[i]);
+    folded[length] = '\0';
+    *word = folded;
+    return MP_OK;
+}
+
 mp_status mp_json_read_bool(const mp_json_place *at, void *out)
 {
     MP_TRY(mp_json_expect(at, MP_JSON_BOOL));
@@ -240,9 +257,23 @@ mp_status mp_json_read_rank(const mp_json_place *at, void *out)
     return read_int32_from(at, 0, out);
 }
 
+static mp_status read_id_ranges(const mp_json_place *at, void *out)
+{
+    const char *text;
+    mp_json list;
+    MP_TRY(mp_json_read_text(at, (void *)&text));
+    mp_status status = mp_json_parse_integers(at->arena, text, true, &list, at->err);
+    if (status != MP_OK)
+        return mp_json_locate(at, status);
+    list.key = at->value->key;
+    return mp_json_read_ids(&(mp_json_place){&list, at->parent, at->arena, at->err}, out);
+}
+
 mp_status mp_json_read_ids(const mp_json_place *at, void *out)
 {
     static const mp_json_field item = {.read = mp_json_read_rank, .item_bytes = sizeof(int32_t)};
+    if (at->value->kind == MP_JSON_STRING)
+        return read_id_ranges(at, out);
     if (at->value->kind == MP_JSON_IDS) {
         *(const mp_ids **)out = at->value->ids;
         return MP_OK;

@@ -41,6 +41,8 @@ mp_status mp_json_read_list(const mp_json_place *at, const mp_json_field *item, 
                             size_t *count);
 
 mp_status mp_json_read_int64s(const mp_json_place *at, const int64_t **values, size_t *count);
+/* One of a fixed set of words: in lower case, and without the spaces around it. */
+mp_status mp_json_read_word(const mp_json_place *at, const char **word);
 
 mp_json_place mp_json_enter(const mp_json_place *at, const mp_json *item);
 
@@ -59,7 +61,7 @@ mp_json_reader mp_json_read_int64;   /* also from 8.0 or 1e9 */
 mp_json_reader mp_json_read_int32;
 mp_json_reader mp_json_read_rank;    /* int32_t, not negative */
 mp_json_reader mp_json_read_real;    /* double */
-mp_json_reader mp_json_read_ids;     /* const mp_ids * */
+mp_json_reader mp_json_read_ids;     /* const mp_ids *, also from "0-3,8" */
 mp_json_reader mp_json_read_value;   /* const mp_json *, to be read later */
 mp_json_reader mp_json_read_version; /* nothing: it only checks a stored format's version */
 

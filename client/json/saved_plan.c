@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 void mp_json_put_saved_plan(mp_json_writer *w, const mp_json *request, const mp_view *view)
 {
@@ -22,9 +21,9 @@ void mp_json_put_saved_plan(mp_json_writer *w, const mp_json *request, const mp_
 mp_status mp_json_read_step_op(const mp_json_place *at, void *out)
 {
     const char *name;
-    MP_TRY(mp_json_read_text(at, (void *)&name));
+    MP_TRY(mp_json_read_word(at, &name));
     for (mp_step_op op = 0; op < MP_STEP_OP_COUNT; op++)
-        if (strcasecmp(name, mp_step_op_name(op)) == 0) {
+        if (strcmp(name, mp_step_op_name(op)) == 0) {
             *(mp_step_op *)out = op;
             return MP_OK;
         }
@@ -34,7 +33,7 @@ mp_status mp_json_read_step_op(const mp_json_place *at, void *out)
 static mp_status read_reduce(const mp_json_place *at, void *out)
 {
     const char *name;
-    MP_TRY(mp_json_read_text(at, (void *)&name));
+    MP_TRY(mp_json_read_word(at, &name));
     if ((*(mp_reduce *)out = mp_reduce_find(name, strlen(name))) == MP_REDUCE_NONE)
         return mp_json_fail(at, MP_EINVAL, "no reduction is called \"%.40s\"", name);
     return MP_OK;

@@ -64,6 +64,16 @@ static int on_bool(void *b, int value)
 
 static int on_number(void *b, const char *digits, size_t bytes)
 {
+    /* Most are ranks and extents, for which strtoll would take longer than the parser. */
+    enum { DIGITS_THAT_FIT = 18 };
+    int64_t small = 0;
+    size_t read = 0;
+    for (; read < bytes && read < DIGITS_THAT_FIT && digits[read] >= '0' && digits[read] <= '9';
+         read++)
+        small = 10 * small + (digits[read] - '0');
+    if (read == bytes)
+        return push(b, (mp_json){.kind = MP_JSON_INTEGER, .integer = small});
+
     const char *text = keep(b, digits, bytes);
     char *end;
     errno = 0;

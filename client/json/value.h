@@ -1,9 +1,9 @@
 /* A JSON document as a compact tree in an arena. yajl does the parsing.
  *
  * yajl is no longer developed, though distributions patch it. It is here for its callbacks:
- * jansson's tree alone takes longer than a whole batch line may, and yajl_tree likewise allocates
- * every value. Only value.c and writer.c know of it, and a text stays far below the 2 GB at which
- * its buffers overflow. */
+ * the C libraries that Debian 12 has in its place, json-c and jansson, allocate every value, and
+ * take several times as long over an answer as a whole batch line does. Only value.c and writer.c
+ * know of it, and a text stays far below the 2 GB at which its buffers overflow. */
 #ifndef MESHPLAN_JSON_VALUE_H
 #define MESHPLAN_JSON_VALUE_H
 

@@ -71,10 +71,12 @@ def saved_as(request):
     """Turns clean text into the bytes that some editor or shell would save."""
     return {
         "crlf": lambda text: text.replace("\n", "\r\n").encode(),
-        "cr": lambda text: text.replace("\n", "\r").encode(),
+        "cr": lambda text: ("// a note\n" + text).replace("\n", "\r").encode(),
         "bom": lambda text: text.encode("utf-8-sig"),
         "utf-16-le": lambda text: ("\ufeff" + text.replace("\n", "\r\n")).encode("utf-16-le"),
         "utf-16-be": lambda text: ("\ufeff" + text).encode("utf-16-be"),
-        "blank": lambda text: ("\n \t\n// a note\n" + text.replace("\n", " \n\n  ")).encode(),
+        "blank": lambda text: (
+            "\n \t\n// a note\n # another\n" + text.replace("\n", " \n\n  ")
+        ).encode(),
         "no-end": lambda text: text.rstrip().encode(),
     }[request.param]

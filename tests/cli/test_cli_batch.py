@@ -186,6 +186,8 @@ BAD_LINES = [
     (GATHER | {"rank": 2**32}, "rank: 4294967296 is out of range"),
     (GATHER | {"rank": 4}, "rank: "),
     (GATHER | {"ranks": [0, 1, 2, 2]}, "ranks"),
+    (GATHER | {"ranks": "0-2,x"}, 'ranks: expected integers such as 0-3,8,9, got "0-2,x"'),
+    (GATHER | {"ranks": "0-2,4294967296"}, "ranks[3]: 4294967296 is out of range"),
     (GATHER | {"to": "pp,None"}, "pp"),
     (GATHER | {"steps": "all"}, "steps: "),
     (GATHER | {"all_to_all": 0}, "all_to_all: expected true or false"),
@@ -234,6 +236,12 @@ def test_an_endless_line_is_refused_and_the_next_is_answered(cli):
 def test_requests_as_people_type_them(cli):
     typed = b'{ "MESH": "dp=2,tp=2", "Shape": [8.0, 8e0], "rank": null, /* so */ "from": "dp,tp",'
     assert cli.batch([typed + b' "to": "dp,None" } // gather']) == cli.batch([GATHER])
+
+
+def test_ranks_may_be_ranges_and_words_may_have_spaces(cli):
+    listed = GATHER | {"ranks": [6, 7, 8, 0], "topology": {"nodes": [0, 1, 2, 3, 4, 5, 6, 6, 6]}}
+    ranged = GATHER | {"ranks": "6-8, 0", "topology": {"nodes": "0-6,6,6"}}
+    assert cli.batch([ranged, MATRIX | {"estimate": " Matrix "}]) == cli.batch([listed, MATRIX])
 
 
 def test_files_as_editors_save_them(cli, saved_as):

@@ -2,6 +2,8 @@
 
 import json
 import random
+import re
+import shlex
 
 import pytest
 
@@ -60,19 +62,7 @@ def test_noisy_samples_give_the_figures_and_plans_take_them(cli):
     measured = {"version": 1, "samples": samples([(2, 1), (8, 1), (4, 4)], noise=0.05)}
     text = cli("calibrate", cli.write("samples.json", measured))
     assert_found(text, 0.05)
-    gather = [
-        "plan",
-        "--mesh",
-        "x=8",
-        "--shape",
-        "8,65536",
-        "--dtype",
-        "u8",
-        "--from",
-        "x,None",
-        "--to",
-        "None,None",
-    ]
+    gather = shlex.split("plan --mesh x=8 --shape 8,65536 --dtype u8 --from x,None --to None,None")
     cost = cli.json(*gather, "--steps=classic", "--topology", "-", stdin=text)["cost"]
     assert cost["time_ns"] == pytest.approx(time_ns("all_gather", 8, 1, 8 * 65536), rel=0.05)
 
@@ -82,6 +72,17 @@ def test_nccl_tests_output_however_it_was_saved(cli, saved_as):
     unnamed = nccl_tests("all_reduce", 4, 4, named=False)
     files = cli.write("node.txt", saved_as(runs)), cli.write("all_reduce.log", saved_as(unnamed))
     assert_found(cli("calibrate", *files), 0.02)
+
+
+def test_the_time_is_found_whatever_else_a_row_holds(cli):
+    clean = nccl_tests("all_reduce", 2, 1)
+    cut_short = "64 16 float sum -1host0:7:7 [0] NCCL INFO version 2.18.3+cuda12.1\n"
+    stamped = clean.replace("N/A", "N/A 2024-05-01 12:00:00").replace("none -1", "") + cut_short
+    assert cli("calibrate", "-", stdin=stamped) == cli("calibrate", "-", stdin=clean)
+    long_times = re.sub(r"-1 (\d{4,})\.\d\d", r"-1 \1", clean)
+    whole = re.sub(r"-1 (\d{4,})\.\d\d", r"-1 \1.00", clean)
+    assert long_times != clean
+    assert cli("calibrate", "-", stdin=long_times) == cli("calibrate", "-", stdin=whole)
 
 
 def test_a_link_without_samples_is_left_out(cli):

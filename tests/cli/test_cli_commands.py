@@ -218,3 +218,11 @@ def test_warm_takes_many_files_and_names_a_bad_one(cli, start_daemon):
         "cached": 1,
     }
     assert "bad.json: " in cli.refusal("warm", files[0], cli.write("bad.json", plan | {"to": "b"}))
+
+
+def test_warm_reads_whatever_batch_does(cli, start_daemon, saved_as):
+    cli.env["MESHPLAN_SERVER"] = start_daemon().server
+    lines = [{"mesh": "a=2", "shape": [n], "from": "a", "to": "None", "rank": 0} for n in (2, 4)]
+    text = "\n\ufeff".join(map(json.dumps, lines))
+    assert cli.json("warm", stdin=saved_as(text.replace("\ufeff", "")))["planned"] == 2
+    assert cli.json("warm", stdin=text)["cached"] == 2

@@ -33,6 +33,11 @@ def test_version_1_is_still_read_however_it_was_saved(cli, saved_as):
     assert cli.json("check", file) == {"traffic": 6, "peak": 4, "rounds": 3}
 
 
+def test_words_may_have_capitals_and_spaces(cli):
+    text = KEPT.read_text().replace('"sum"', '" Sum "').replace('"permute"', '"PERMUTE "')
+    assert cli("check", "-", stdin=text) == cli("check", KEPT)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [

@@ -27,6 +27,16 @@ def test_importing_leaves_torch_and_numpy_alone(package_env):
     subprocess.run([sys.executable, "-c", code], env=package_env, check=True)
 
 
+def test_the_socket_is_chosen_on_first_use(package_env):
+    code = """if True:
+        import os, meshplan as mp
+        os.environ["MESHPLAN_SOCKET"] = os.environ["LATER"]
+        mp.Mesh("a=2").groups("a")
+        assert mp.counters()["daemon_answers"] == 1"""
+    env = package_env | {"MESHPLAN_SOCKET": "x" * 999, "LATER": package_env["MESHPLAN_SOCKET"]}
+    subprocess.run([sys.executable, "-c", code], env=env, check=True)
+
+
 def test_meshes_and_layouts_are_values():
     mesh = Mesh({"dp": 2, "tp": 2}, np.array([1, 0, 3, 2]))
     assert mesh == Mesh(" dp = 2, tp = 2", [1, 0, 3, 2]) != Mesh("dp=2,tp=2")

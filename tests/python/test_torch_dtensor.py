@@ -237,6 +237,29 @@ def test_dtypes_second_derivatives_async_inputs_and_compile(world4):
     world4.run(run_as_a_drop_in)
 
 
+def run_each_call_form():
+    mesh, other = meshes()[0], meshes()[1]
+    whole = torch.arange(8.0)
+    x = DTensor.from_local(whole, mesh, [R, R])
+    for moved, to in [
+        (redistribute(x, [Shard(0), R], other), other),
+        (redistribute(x, other, [Shard(0), R]), other),
+        (redistribute(x, other, placements=[Shard(0), R]), other),
+        (redistribute(x, device_mesh=other, placements=[Shard(0), R]), other),
+        (redistribute(x, [Shard(0), R], mesh=other), other),
+        (redistribute(x, None, [Shard(0), R]), mesh),
+    ]:
+        assert moved.device_mesh is to
+        assert_same(moved.to_local(), whole.chunk(2)[to.get_coordinate()[0]])
+    for wrong in [(), (R,), (mesh,), (mesh, [R, R], other), ([R, R], [R, R])]:
+        with pytest.raises(TypeError, match="expected a list of placements"):
+            redistribute(x, *wrong)
+
+
+def test_the_mesh_may_come_where_dtensor_takes_it(world4):
+    world4.run(run_each_call_form)
+
+
 def run_accumulating_gradients():
     ones = torch.ones(4, 6)
     # Nothing moves in either case, so both leaves are offered the same local gradient.

@@ -19,7 +19,7 @@ T = TypeVar("T")
 Json = dict[str, Any]
 Progress = Callable[[int, int], object]
 
-_client = _native.new_client("auto", "", 0, 0)
+_client: object = None  # made on first use, so that importing reads no environment
 _forgetters: list[Callable[[], None]] = []
 
 
@@ -44,9 +44,16 @@ def connect(
     forget_remembered()
 
 
+def _connected() -> object:
+    global _client
+    if _client is None:
+        _client = _native.new_client("auto", "", 0, 0)
+    return _client
+
+
 def counters() -> dict[str, int]:
     """Where the client's answers came from. Repeats that Python remembers do not reach it."""
-    return _native.counters(_client)
+    return _native.counters(_connected())
 
 
 def remembered(function: Callable[P, T]) -> Callable[P, T]:
@@ -76,4 +83,4 @@ def plain(value: Any) -> object:
 
 def ask(request: Json, progress: Progress | None = None, mesh: Mesh | None = None) -> Any:
     """The answer, in the package's own types. An operator's layouts are put on `mesh`."""
-    return _native.ask(_client, request, progress, mesh)
+    return _native.ask(_client or _connected(), request, progress, mesh)

@@ -24,7 +24,7 @@ PyObject *native_raise(const mp_error *err);
 /* request.c */
 #define NATIVE_IDS_CAPSULE "meshplan.ids"
 typedef PyObject *native_work(mp_arena *arena, const mp_json *request, void *context);
-/* Gives `work` the request, which is written in Python as a line of `meshplan batch` would be. */
+/* Gives `work` the request: a dict with the keys of a line of `meshplan batch`. */
 PyObject *native_with_request(PyObject *request, native_work *work, void *context);
 
 /* answers.c. `mesh` is the Mesh that an operator's layouts lie on. */

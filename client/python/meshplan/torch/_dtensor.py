@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
@@ -157,12 +157,25 @@ def _shard_order(
     return tuple(sorted(entries))
 
 
+def _destination(*given: object) -> tuple[tuple[Placement, ...], DeviceMesh | None]:
+    """The placements and the mesh, in whichever order they come."""
+    meshes = [each for each in given if isinstance(each, DeviceMesh)]
+    others = [each for each in given if each is not None and not isinstance(each, DeviceMesh)]
+    if len(meshes) > 1 or len(others) != 1 or not isinstance(others[0], Iterable):
+        raise TypeError(
+            "expected a list of placements, one for each mesh dimension, and at most one mesh; "
+            f"got {[*others, *meshes]}"
+        )
+    return tuple(others[0]), meshes[0] if meshes else None
+
+
 @outside_graphs
 def redistribute(
     dtensor: DTensor,
-    placements: Sequence[Placement],
+    *where: Sequence[Placement] | DeviceMesh | None,
+    placements: Sequence[Placement] | None = None,
     mesh: DeviceMesh | None = None,
-    *,
+    device_mesh: DeviceMesh | None = None,
     shard_order: Mapping[int, Sequence[int | str]] | ShardOrder | None = None,
     async_op: bool = False,
     forward_dtype: torch.dtype | None = None,
@@ -172,8 +185,10 @@ def redistribute(
 
     Args:
         dtensor: The tensor, which is left as it is.
+        where: The placements and perhaps the mesh, in either order, unless they go by name.
         placements: One for each dimension of the target mesh.
         mesh: The target mesh, on any ranks; by default the tensor's own.
+        device_mesh: DTensor's name for `mesh`.
         shard_order: For each sharded tensor dimension, its mesh dimensions, outermost first.
         async_op: Accepted for DTensor's sake. The result never needs a wait.
         forward_dtype: The dtype in which the tensor travels and arrives.
@@ -181,10 +196,9 @@ def redistribute(
     """
     if not isinstance(dtensor, DTensor):
         raise TypeError(f"expected a DTensor, got {type(dtensor).__name__}; see redistribute_local")
-    if isinstance(placements, DeviceMesh):
-        raise TypeError("the placements come before the mesh")
+    placements, mesh = _destination(*where, placements, mesh, device_mesh)
     mesh = dtensor._spec.mesh if mesh is None else mesh
     order = None if shard_order is None else _shard_order(shard_order, mesh, dtensor.ndim)
     dtype = forward_dtype or dtensor.dtype
-    target = _Target(Side(mesh, tuple(placements), order), dtype, dtype)
+    target = _Target(Side(mesh, placements, order), dtype, dtype)
     return _apply(dtensor, target, backward_dtype or dtensor.dtype)

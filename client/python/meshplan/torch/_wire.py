@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 import torch
 import torch.distributed as dist
@@ -49,11 +51,15 @@ class Parcel:
         if run is not None:
             self.bytes = run.view(torch.uint8)
             return
-        sizes = [view.numel() * dtype.itemsize for view, dtype in zip(views, dtypes, strict=True)]
+        # A model's layers give long runs of equal boxes, whose slots are made together.
+        kinds = zip([view.shape for view in views], dtypes, strict=True)
+        runs = [((len(list(alike)), *shape), dtype) for (shape, dtype), alike in groupby(kinds)]
+        sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in runs]
         self.bytes = torch.empty(sum(sizes), dtype=torch.uint8, device=device)
-        slots = self.bytes.split_with_sizes(sizes)
-        for view, slot, dtype in zip(views, slots, dtypes, strict=True):
-            self._staged.append((view, slot.view(dtype).view(view.shape)))
+        slots: list[torch.Tensor] = []
+        for room, (shape, dtype) in zip(self.bytes.split_with_sizes(sizes), runs, strict=True):
+            slots += room.view(dtype).view(shape).unbind()
+        self._staged = list(zip(views, slots, strict=True))
 
     def pack(self) -> torch.Tensor:
         for view, slot in self._staged:
