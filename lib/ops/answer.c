@@ -1,7 +1,9 @@
 #include "ops/answer.h"
 
-#include "ops/rating.h"
+#include "ops/ledger.h"
+#include "ops/rater.h"
 #include "ops/resolve.h"
+#include "ops/shares.h"
 #include "ops/signature.h"
 #include "ops/table.h"
 
@@ -15,29 +17,22 @@ static mp_status keep_text(const mp_op_context *context, const mp_layout *layout
     return *out ? MP_OK : mp_arena_fail(context->arena, context->err);
 }
 
-static mp_status keep_layout(const mp_op_context *context, const mp_layout *layout,
-                             const mp_layout **out)
-{
-    *out = mp_arena_copy(context->arena, layout, 1, sizeof *layout);
-    return *out ? MP_OK : mp_arena_fail(context->arena, context->err);
-}
-
 static mp_status view_move(const mp_op_context *context, mp_move move, mp_view *view)
 {
     mp_problem problem;
-    const mp_plan *plan;
-    mp_arena_mark mark = mp_arena_here(context->arena);
+    int64_t work = INT64_MAX;
     mp_move_problem_init(context, &problem);
     mp_move_problem_set(move, &problem);
-    MP_TRY(mp_plan_build(context->arena, &problem, &plan, context->err));
-    if (!context->costs_only)
-        return mp_view_build(context->arena, &problem, plan, context->rank, view, context->err);
-    *view = (mp_view){.fingerprint = mp_plan_fingerprint(plan),
-                      .cost = mp_plan_cost(plan),
+    mp_priced *priced = mp_ledger_entry(context, &problem);
+    MP_TRY(mp_ledger_plan(context, &problem, priced, INT64_MAX, &work, context->err));
+    if (priced->plan)
+        return mp_view_build(context->arena, &problem, priced->plan, context->rank, view,
+                             context->err);
+    *view = (mp_view){.fingerprint = priced->fingerprint,
+                      .cost = priced->cost,
                       .item_bytes = problem.item_bytes,
                       .rank = MP_ALL_RANKS,
                       .ndim = (size_t)problem.shape.ndim};
-    mp_arena_rewind(context->arena, mark);
     return MP_OK;
 }
 
@@ -74,97 +69,55 @@ static mp_status describe(const mp_op_context *context, mp_slot *slot, mp_move m
     return mp_answer_move(context, move, &tensor->plan, answer);
 }
 
-/* A copy with a reduction done becomes the tensor's own, so that it is not done twice. */
-static mp_status note_copy(const mp_op_context *context, mp_value *value, const mp_layout *layout)
-{
-    const mp_layout *own = value->copies[0];
-    int at = memcmp(own->pending, layout->pending, sizeof own->pending) == 0;
-    value->copy_count += value->copy_count < MP_MAX_COPIES;
-    for (int i = value->copy_count - 1; i > at; i--)
-        value->copies[i] = value->copies[i - 1];
-    return keep_layout(context, layout, &value->copies[at]);
-}
-
 static mp_status describe_input(mp_rule *rule, const mp_choice *choice, int index,
                                 mp_op_tensor *tensor, mp_inference *answer)
 {
     const mp_op_context *context = rule->context;
     mp_slot *slot = &rule->inputs[index];
     mp_move move = {slot, slot->value->copies[0], slot->value->copies[0]};
+    if (choice->as_given)
+        return describe(context, slot, move, move.to, tensor, answer);
     mp_layout needed;
-    if (!choice->as_given) {
-        MP_TRY(mp_choice_input(rule, choice, index, &needed, rule->err));
-        mp_layout_simplify(&needed, &context->mesh, &slot->shape);
-        move.to = &needed;
-        if (slot->value->copy_count > 1) {
-            mp_rater rater;
-            mp_rating rating;
-            MP_TRY(mp_rater_init(&rater, rule, 0));
-            MP_TRY(mp_rate_input(&rater, &move, false, &rating));
-        }
-        if (mp_move_needed(&context->mesh, move))
-            MP_TRY(note_copy(context, slot->value, &needed));
-        else
-            move.to = move.from;
-    }
+    MP_TRY(mp_choice_input(rule, choice, index, &needed, rule->err));
+    mp_layout_simplify(&needed, &context->mesh, &slot->shape);
+    move.to = &needed;
+    if (slot->value->copy_count > 1)
+        MP_TRY(mp_pick_source(rule, &move));
+    if (!mp_move_needed(&context->mesh, move))
+        move.to = move.from;
+    else if ((move.to = mp_arena_copy(context->arena, &needed, 1, sizeof needed)))
+        mp_value_add_copy(slot->value, move.to);
+    else
+        return mp_arena_fail(context->arena, context->err);
     return describe(context, slot, move, move.to, tensor, answer);
 }
 
+/* `value` may be NULL. */
 static mp_status describe_output(mp_rule *rule, const mp_choice *choice, int index,
                                  mp_op_tensor *tensor, mp_inference *answer, mp_value *value)
 {
-    const mp_op_context *context = rule->context;
-    mp_slot *slot = &rule->outputs[index];
     mp_layout made;
-    MP_TRY(mp_choice_output(rule, choice, index, &made, rule->err));
-    mp_layout_simplify(&made, &context->mesh, &slot->shape);
-    mp_move move = {slot, &made, slot->wanted ? slot->wanted : &made};
-    if (slot->wanted && !mp_move_needed(&context->mesh, move))
-        move.from = move.to;
-    MP_TRY(describe(context, slot, move, &made, tensor, answer));
+    mp_move move;
+    MP_TRY(mp_output_move(rule, choice, index, &made, &move));
+    MP_TRY(describe(rule->context, &rule->outputs[index], move, &made, tensor, answer));
     if (!value)
         return MP_OK;
-    *value = (mp_value){slot->shape, slot->dtype, move.from == move.to ? 1 : 2, {NULL}};
-    if (move.from != move.to)
-        MP_TRY(keep_layout(context, move.from, &value->copies[1]));
-    return keep_layout(context, move.to, &value->copies[0]);
+    *value = mp_move_result(move);
+    return mp_value_keep(rule->context, value);
 }
 
-/* Whether the choice that was read needs no move at all. */
-static bool is_final(const mp_rule *rule, const mp_choice *choice)
-{
-    for (int i = 0; i < rule->output_count; i++) {
-        const mp_slot *slot = &rule->outputs[i];
-        mp_layout made;
-        if (mp_choice_output(rule, choice, i, &made, NULL) != MP_OK ||
-            (slot->wanted &&
-             mp_move_needed(&rule->context->mesh, (mp_move){slot, &made, slot->wanted})))
-            return false;
-    }
-    return !choice->electorate;
-}
-
-static mp_status choose(mp_rule *rule, mp_choice *choice)
-{
-    if (!rule->context->resolve)
-        return mp_choice_read(rule, choice, rule->err);
-    if (mp_choice_read(rule, choice, NULL) == MP_OK && is_final(rule, choice))
-        return MP_OK;
-    return mp_resolve(rule, choice);
-}
-
-mp_status mp_op_answer(const mp_op_context *context, const mp_op_call *call,
-                       mp_value *const *inputs, size_t input_count, mp_value *values,
-                       size_t value_count, mp_inference *out)
+mp_status mp_op_answer(mp_op_context *context, const mp_question *question, mp_inference *out)
 {
     mp_rule rule;
     mp_choice choice;
     mp_op_tensor *tensors;
-    MP_TRY(mp_rule_build(context, call, inputs, input_count, &rule));
+    size_t input_count = question->input_count, value_count = question->output_count;
+    MP_TRY(mp_rule_build(context, question->call, question->inputs, input_count, &rule));
     if (value_count > (size_t)rule.output_count)
         return mp_fail(context->err, MP_EINVAL, "outputs: %zu names, but the call has %d outputs",
                        value_count, rule.output_count);
-    MP_TRY(choose(&rule, &choice));
+    MP_TRY(context->resolve ? mp_resolve(&rule, question->advised, &choice)
+                            : mp_choice_read(&rule, &choice, rule.err));
 
     MP_ALLOC(context->arena, tensors, rule.input_count + rule.output_count, context->err);
     mp_inference answer = {
@@ -179,7 +132,7 @@ mp_status mp_op_answer(const mp_op_context *context, const mp_op_call *call,
         MP_TRY(describe_input(&rule, &choice, i, tensors++, &answer));
     for (int i = 0; i < rule.output_count; i++)
         MP_TRY(describe_output(&rule, &choice, i, tensors++, &answer,
-                               (size_t)i < value_count ? &values[i] : NULL));
+                               (size_t)i < value_count ? question->outputs[i] : NULL));
     if (context->resolve)
         MP_TRY(mp_fixups_list(&rule, &choice, &answer));
     if (rule.row->kind->localize)

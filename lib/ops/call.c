@@ -100,8 +100,7 @@ static void finish_slot(const mp_rule *rule, mp_slot *slot)
     for (const mp_part *part = slot->part; part < slot->part + slot->part_count; part++) {
         for (int i = 0; i < part->factor_count; i++)
             slot->factors |= UINT64_C(1) << part->factor[i];
-        if (part->dim_count == 1 && part->factor_count == 1 && part->start == MP_NO_WINDOW &&
-            slot->shape.extent[part->dim] == MP_UNKNOWN)
+        if (mp_part_plain(part) && slot->shape.extent[part->dim] == MP_UNKNOWN)
             slot->shape.extent[part->dim] = rule->factor[part->factor[0]].extent;
     }
 }
@@ -193,8 +192,8 @@ static mp_status read_wanted(mp_rule *rule, const mp_op_call *call)
     return MP_OK;
 }
 
-mp_status mp_rule_build(const mp_op_context *context, const mp_op_call *call,
-                        mp_value *const *inputs, size_t input_count, mp_rule *rule)
+mp_status mp_rule_build(mp_op_context *context, const mp_op_call *call, mp_value *const *inputs,
+                        size_t input_count, mp_rule *rule)
 {
     rule->context = context;
     rule->err = context->err;

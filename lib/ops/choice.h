@@ -55,10 +55,4 @@ void mp_choice_election(const mp_rule *rule, const mp_choice *choice, mp_electio
 /* Whether some rank would take the maximum or minimum of nothing along the factor. */
 bool mp_choice_lacks_identity(const mp_rule *rule, const mp_choice *choice, int factor);
 
-/* The asking rank's share of `extent`. With none asking, MP_UNKNOWN unless all shares are equal. */
-int64_t mp_local_extent(const mp_op_context *context, const mp_sharding *sharding, int64_t extent);
-
-/* pending.c: the part of mp_choice_apply that concerns reductions. */
-mp_status mp_pending_decide(mp_rule *rule, mp_choice *choice, mp_error *err);
-
 #endif

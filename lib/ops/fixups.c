@@ -1,6 +1,7 @@
 /* The changes to the local call that a choice relies on. */
 #include "ops/answer.h"
 #include "ops/args.h"
+#include "ops/shares.h"
 
 #include <string.h>
 

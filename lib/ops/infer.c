@@ -1,46 +1,8 @@
 /* Reads a request for one operator. */
 #include "core/arithmetic.h"
 #include "ops/answer.h"
+#include "ops/name_lists.h"
 #include "ops/table.h"
-
-#include <string.h>
-
-mp_status mp_op_context_init(mp_op_context *context, mp_arena *arena, mp_mesh_spec mesh,
-                             const mp_plan_options *options, mp_error *err)
-{
-    context->arena = arena;
-    context->err = err;
-    context->options = *options;
-    context->resolve = context->no_blocks = context->costs_only = false;
-    context->rank = MP_ALL_RANKS;
-    context->decisions = NULL;
-    memset(context->coordinate, 0, sizeof context->coordinate);
-    if ((unsigned)options->steps > MP_PROFILE_CLASSIC)
-        return mp_fail(err, MP_EINVAL, "steps: unknown profile %d", (int)options->steps);
-    MP_TRY(mp_mesh_parse(mesh, "mesh", "ranks", &context->mesh, err));
-    MP_TRY(mp_topology_resolve(&options->topology, &context->options.topology, err));
-    return mp_topology_covers(&context->options.topology, &context->mesh, err);
-}
-
-mp_status mp_value_parse(const mp_op_context *context, const mp_operand *operand, mp_value *out)
-{
-    mp_error *err = context->err;
-    mp_layout *layout;
-    MP_ALLOC(context->arena, layout, 1, err);
-    MP_TRY(mp_dtype_parse("dtype", operand->dtype, &out->dtype, err));
-    if (operand->shape)
-        MP_TRY(mp_shape_build("shape", operand->shape, operand->ndim, out->dtype->bytes,
-                              &out->shape, err));
-    MP_TRY(mp_layout_parse("layout", operand->layout, &context->mesh,
-                           operand->shape ? &out->shape : NULL, layout, err));
-    out->shape.ndim = layout->ndim;
-    for (int dim = 0; dim < layout->ndim && !operand->shape; dim++)
-        out->shape.extent[dim] = MP_UNKNOWN;
-    mp_layout_simplify(layout, &context->mesh, &out->shape);
-    out->copy_count = 1;
-    out->copies[0] = layout;
-    return MP_OK;
-}
 
 mp_status mp_infer(mp_arena *arena, const mp_infer_request *request, int32_t rank,
                    mp_inference *out, mp_error *err)
@@ -68,7 +30,9 @@ mp_status mp_infer(mp_arena *arena, const mp_infer_request *request, int32_t ran
         if (status != MP_OK)
             return mp_error_prefix(err, status, "inputs[%zu].", i);
     }
-    return mp_op_answer(&context, &request->call, inputs, request->input_count, NULL, 0, out);
+    mp_question question = {
+        .call = &request->call, .inputs = inputs, .input_count = request->input_count};
+    return mp_op_answer(&context, &question, out);
 }
 
 /* No split of the first input makes more pieces than this. */
@@ -80,7 +44,9 @@ static int64_t most_pieces(const mp_infer_request *request, const mp_op_row *row
         longest = mp_max(longest, input->shape[dim]);
     for (size_t i = 0; i < request->call.arg_count; i++) {
         const mp_arg *arg = &request->call.args[i];
-        bool is_size = arg->name && strncmp(arg->name, "split_size", strlen("split_size")) == 0;
+        mp_listed listed;
+        bool is_size = arg->name && mp_list_find("split_size split_sizes split_size_or_sections",
+                                                 arg->name, &listed);
         if (arg->kind == MP_ARG_INTS)
             most = mp_max(most, (int64_t)arg->count);
         else if (arg->kind == MP_ARG_INT && arg->integer > 0)

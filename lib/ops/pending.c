@@ -1,5 +1,5 @@
-/* Which reductions stay pending through an operator. Each mesh axis is decided alone. */
-#include "ops/choice.h"
+#include "ops/pending.h"
+
 #include "ops/dtypes.h"
 
 #include <string.h>

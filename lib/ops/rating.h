@@ -1,14 +1,15 @@
-/* What a choice costs: guessed from floors, or asked of the planner. */
+/* What moves cost, in figures that add up and compare. */
 #ifndef MESHPLAN_OPS_RATING_H
 #define MESHPLAN_OPS_RATING_H
 
-#include "ops/choice.h"
-#include "ops/moves.h"
+#include "core/arithmetic.h"
+
+#include <stdbool.h>
 
 /* In order of weight. */
 enum {
     MP_RATE_FAULTS, /* what makes it illegal */
-    MP_RATE_TIME,   /* with a topology, and never in a guess */
+    MP_RATE_TIME,   /* with a topology */
     MP_RATE_BYTES,
     MP_RATE_ROUNDS,
     MP_RATE_IRREGULAR,  /* moves to uneven tiles or to blocks */
@@ -19,30 +20,54 @@ enum {
 
 typedef struct mp_rating {
     int64_t of[MP_RATE_COUNT];
-    bool unsure; /* a guess that may be too high */
-    bool loose;  /* a guess that the plans may well exceed: they reduce, or have blocks or uneven
-                    tiles */
+    int64_t least_ns, least_bytes; /* that plans may come to, where the above is a guess */
+    bool blocks;                   /* some are moved, which can take long to plan */
 } mp_rating;
 
-bool mp_rating_below(const mp_rating *a, const mp_rating *b);
+/* More than any count of reductions that a wanted layout lacks. */
+enum { MP_ILLEGAL = 1 << 24 };
+static const mp_rating mp_rating_illegal = {.of[MP_RATE_FAULTS] = MP_ILLEGAL};
 
-typedef struct mp_rater {
-    mp_rule *rule;
-    mp_problem problem;
-    struct mp_known_cost *known; /* the planner's answers so far */
-    int known_count, known_limit;
-    int64_t work;       /* the planner's so far */
-    int64_t cell_limit; /* a move with more is rated illegal, and not planned */
-    mp_error refusal;   /* the planner's last, if its status is not MP_OK */
-} mp_rater;
+static inline bool mp_rating_legal(const mp_rating *rating)
+{
+    return rating->of[MP_RATE_FAULTS] == 0;
+}
 
-/* The rater remembers up to `known_limit` answers, in the request's arena. */
-mp_status mp_rater_init(mp_rater *rater, mp_rule *rule, int known_limit);
+static inline bool mp_rating_free(const mp_rating *rating)
+{
+    return mp_rating_legal(rating) && rating->of[MP_RATE_BYTES] == 0;
+}
 
-/* Applies the choice and rates it. Only asking the planner can fail. */
-mp_status mp_rate_choice(mp_rater *rater, mp_choice *choice, bool guess, mp_rating *out);
+/* The figure that weighs most in a legal rating. */
+static inline int64_t mp_rating_cost(const mp_rating *rating)
+{
+    return rating->of[MP_RATE_TIME] ? rating->of[MP_RATE_TIME] : rating->of[MP_RATE_BYTES];
+}
 
-/* Sets `move->from` to the copy of the input that is cheapest to move, and rates that move. */
-mp_status mp_rate_input(mp_rater *rater, mp_move *move, bool guess, mp_rating *out);
+/* Negative if `a` is the better. */
+static inline int mp_rating_compare(const mp_rating *a, const mp_rating *b)
+{
+    for (int i = 0; i < MP_RATE_COUNT; i++)
+        if (a->of[i] != b->of[i])
+            return a->of[i] < b->of[i] ? -1 : 1;
+    return 0;
+}
+
+static inline bool mp_rating_could_beat(const mp_rating *guess, const mp_rating *best)
+{
+    mp_rating hope = *guess;
+    hope.of[MP_RATE_TIME] = hope.least_ns;
+    hope.of[MP_RATE_BYTES] = hope.least_bytes;
+    return mp_rating_legal(&hope) && mp_rating_compare(&hope, best) < 0;
+}
+
+static inline void mp_rating_add(mp_rating *total, const mp_rating *more)
+{
+    for (int i = 0; i < MP_RATE_COUNT; i++)
+        total->of[i] = mp_saturating_add(total->of[i], more->of[i]);
+    total->blocks |= more->blocks;
+    total->least_ns = mp_saturating_add(total->least_ns, more->least_ns);
+    total->least_bytes = mp_saturating_add(total->least_bytes, more->least_bytes);
+}
 
 #endif

@@ -1,265 +1,188 @@
-/* A best-first search, ordered by guessed cost, that asks the planner about the candidates which
- * could win. It covers small spaces whole; in large ones its budgets, which count work and never
- * time, end it after the neighbourhoods of the best. */
+/* Has the planner price a survey's prospects, the best guess first, while any could win and the
+ * budget lasts. */
 #include "ops/resolve.h"
 
-#include "core/arithmetic.h"
-#include "ops/candidates.h"
-#include "ops/rating.h"
+#include "core/lists.h"
+#include "ops/ledger.h"
 #include "ops/signature.h"
+#include "ops/survey.h"
 
-#include <string.h>
-
+/* Work is counted as mp_plan_terms does, and never timed. */
 enum {
-    LEAST_CANDIDATES = 2048,
-    EXPANSIONS = 32,          /* neighbourhoods that fit in the budget of a large mesh */
-    TENSOR_GUESSES = 1 << 18, /* candidates x tensors, which bounds calls with many tensors */
-    PLANNER_WORK = 1 << 17,   /* as mp_plan_appraise counts: a few milliseconds */
-    KNOWN_PLANS = 384,
-    ASSURED_CELLS = 1 << 21,
+    WORK_FOR_A_CALL = 70000,
+    /* Beyond the budget, for a choice that cannot be done without: its plans are needed anyway. It
+     * falls short only where all ranks' tiles have millions of blocks. */
+    LOAN = 3 << 21,
     DECISION_SLOTS = 1024,
 };
 
-typedef struct entry {
-    mp_candidate candidate;
-    mp_rating guess;
-} entry;
-
-typedef struct search {
-    mp_candidate_space space;
+typedef struct contest {
     mp_rater rater;
-    mp_choice scratch;
-    size_t candidate_bytes; /* that the mesh's axes use */
-
-    entry *entries;
-    int count, limit;
-    int32_t *seen; /* open addressing: an entry's index + 1 */
-    uint32_t seen_mask;
-    int32_t *heap;
-    int heap_count;
-
+    mp_survey survey;
     mp_rating best;
-    int best_entry; /* or -1 */
-} search;
+    const mp_candidate *winner; /* NULL while the inputs are best left as they lie */
+} contest;
 
-typedef struct mp_decisions {
+typedef struct mp_decision {
     mp_digest call;
     mp_candidate candidate;
 } decision;
 
-static bool comes_first(const search *s, int a, int b)
-{
-    const mp_rating *first = &s->entries[a].guess, *second = &s->entries[b].guess;
-    return mp_rating_below(first, second) || (a < b && !mp_rating_below(second, first));
-}
-
-static void push(search *s, int index)
-{
-    int at = s->heap_count++;
-    for (; at > 0 && comes_first(s, index, s->heap[(at - 1) / 2]); at = (at - 1) / 2)
-        s->heap[at] = s->heap[(at - 1) / 2];
-    s->heap[at] = index;
-}
-
-static int pop(search *s)
-{
-    int top = s->heap[0], last = s->heap[--s->heap_count], at = 0;
-    for (int child; (child = 2 * at + 1) < s->heap_count; at = child) {
-        child += child + 1 < s->heap_count && comes_first(s, s->heap[child + 1], s->heap[child]);
-        if (!comes_first(s, s->heap[child], last))
-            break;
-        s->heap[at] = s->heap[child];
-    }
-    s->heap[at] = last;
-    return top;
-}
-
-static void visit(void *context, const mp_candidate *candidate)
-{
-    search *s = context;
-    if (s->count == s->limit)
-        return;
-    uint32_t slot;
-    memcpy(&slot, mp_digest_of(candidate, s->candidate_bytes).bytes, sizeof slot);
-    for (; s->seen[slot & s->seen_mask]; slot++)
-        if (memcmp(&s->entries[s->seen[slot & s->seen_mask] - 1], candidate, s->candidate_bytes) ==
-            0)
-            return;
-    entry *added = &s->entries[s->count];
-    s->seen[slot & s->seen_mask] = ++s->count;
-    added->candidate = *candidate;
-    added->guess = (mp_rating){.of[MP_RATE_FAULTS] = INT64_MAX};
-    if (mp_candidate_choose(&s->space, candidate, &s->scratch))
-        mp_rate_choice(&s->rater, &s->scratch, true, &added->guess);
-    push(s, s->count - 1);
-}
-
-static bool could_win(const search *s, const entry *next)
-{
-    mp_rating hope = next->guess;
-    if (hope.unsure)
-        hope.of[MP_RATE_BYTES] /= 2;
-    return hope.of[MP_RATE_FAULTS] == 0 && mp_rating_below(&hope, &s->best);
-}
-
-static mp_status try_entry(search *s, int index)
+static mp_status enter(contest *c, mp_choice *choice, const mp_candidate *candidate, int64_t loan)
 {
     mp_rating rating;
-    mp_candidate_choose(&s->space, &s->entries[index].candidate, &s->scratch);
-    MP_TRY(mp_rate_choice(&s->rater, &s->scratch, false, &rating));
-    if (mp_rating_below(&rating, &s->best)) {
-        s->best = rating;
-        s->best_entry = index;
+    c->rater.work_left += loan;
+    MP_TRY(mp_rater_price(&c->rater, choice, &c->best, &rating));
+    c->rater.work_left -= loan;
+    if (mp_rating_legal(&rating) && mp_rating_compare(&rating, &c->best) < 0) {
+        c->best = rating;
+        c->winner = candidate;
     }
     return MP_OK;
 }
 
-static mp_status start_search(search *s, mp_rule *rule)
+static mp_status enter_prospect(contest *c, const mp_prospect *prospect, int64_t loan)
 {
-    mp_arena *arena = rule->context->arena;
-    int axes = rule->context->mesh.axis_count;
-    int64_t limit = mp_max(LEAST_CANDIDATES, EXPANSIONS * axes * (axes + rule->factor_count));
-    s->limit = (int)mp_min(limit, TENSOR_GUESSES / (rule->input_count + rule->output_count));
-    s->count = s->heap_count = 0;
-    s->candidate_bytes = (size_t)axes * sizeof(struct mp_axis_place);
-    for (s->seen_mask = 1; s->seen_mask < 2U * (uint32_t)s->limit;)
-        s->seen_mask = 2 * s->seen_mask + 1;
-    MP_ALLOC(arena, s->entries, s->limit, rule->err);
-    MP_ALLOC(arena, s->heap, s->limit, rule->err);
-    MP_ALLOC(arena, s->seen, s->seen_mask + 1, rule->err);
-    memset(s->seen, 0, (s->seen_mask + 1) * sizeof *s->seen);
-    return mp_rater_init(&s->rater, rule, KNOWN_PLANS);
+    mp_choice choice;
+    mp_candidate_choose(&c->survey.space, &prospect->candidate, &choice);
+    return enter(c, &choice, &prospect->candidate, loan);
 }
 
-static bool found_free_choice(const search *s)
+/* In the order of their guesses. Until one is priced, those without blocks may overdraw the budget
+ * by as much again, and one that is begun is finished. */
+static mp_status enter_prospects(contest *c, const mp_prospect *next)
 {
-    return s->best.of[MP_RATE_FAULTS] == 0 && s->best.of[MP_RATE_BYTES] == 0;
-}
-
-/* Fills the entries, going on from the best guess so far. Nothing beats a choice that is free. */
-static mp_status explore(search *s)
-{
-    mp_candidate whole = mp_candidate_whole();
-    visit(s, &whole);
-    mp_candidate_seeds(&s->space, visit, s);
-    /* An illegal seed would come last, yet the best choice is often one step from it. */
-    for (int i = 1, seeds = s->count; i < seeds; i++)
-        mp_candidate_neighbours(&s->space, &s->entries[i].candidate, visit, s);
-    while (s->heap_count > 0 && s->count < s->limit) {
-        const entry *next = &s->entries[pop(s)];
-        if (found_free_choice(s) && !mp_rating_below(&next->guess, &s->best))
+    for (; next; next = mp_survey_next(&c->survey)) {
+        bool needed = !mp_rating_legal(&c->best), overdraws = needed && !next->guess.blocks;
+        if (c->rater.work_left <= (needed ? -WORK_FOR_A_CALL : 0))
             break;
-        if (could_win(s, next) && next->guess.of[MP_RATE_BYTES] == 0 &&
-            s->rater.work < PLANNER_WORK)
-            MP_TRY(try_entry(s, (int)(next - s->entries)));
-        mp_candidate_neighbours(&s->space, &next->candidate, visit, s);
+        if ((c->rater.work_left > 0 || overdraws) && mp_rating_could_beat(&next->guess, &c->best))
+            MP_TRY(enter_prospect(c, next, overdraws ? LOAN : 0));
     }
     return MP_OK;
 }
 
-/* Loose guesses come first and are dear to price, so they could use up the budget ahead of a plain
- * choice that beats them all. */
-static mp_status price_best_tight_guess(search *s)
+static mp_status run_contest(contest *c, mp_choice *as_read)
 {
-    int best = -1;
-    for (int i = 0; i < s->count; i++)
-        if (!s->entries[i].guess.loose && could_win(s, &s->entries[i]) &&
-            (best < 0 || comes_first(s, i, best)))
-            best = i;
-    return best < 0 ? MP_OK : try_entry(s, best);
-}
-
-/* The best legal guess is priced whatever that takes, as its plans are needed anyway; unless they
- * have so many blocks that they may pass the planner's limits. */
-static mp_status price_best_guesses(search *s)
-{
-    s->heap_count = 0;
-    for (int i = 0; i < s->count; i++)
-        if (could_win(s, &s->entries[i]))
-            push(s, i);
-    int64_t work_limit = s->rater.work + PLANNER_WORK;
-    for (bool first = true; s->heap_count > 0 && s->rater.work < work_limit; first = false) {
-        int index = pop(s);
-        bool assured = first || s->best.of[MP_RATE_FAULTS];
-        s->rater.cell_limit = assured ? ASSURED_CELLS : work_limit - s->rater.work;
-        if (could_win(s, &s->entries[index]))
-            MP_TRY(try_entry(s, index));
-    }
-    return MP_OK;
-}
-
-static mp_status run_search(search *s, mp_choice *as_read)
-{
-    s->best = (mp_rating){.of[MP_RATE_FAULTS] = 1};
-    s->best_entry = -1;
+    const mp_prospect *favourite = mp_survey_next(&c->survey);
     if (as_read->as_given) {
-        mp_rating rating;
-        MP_TRY(mp_rate_choice(&s->rater, as_read, false, &rating));
-        s->best = rating.of[MP_RATE_FAULTS] ? s->best : rating;
-        if (found_free_choice(s))
-            return MP_OK;
+        mp_rating guess = mp_rater_guess(&c->rater, as_read);
+        if (!favourite || mp_rating_compare(&guess, &favourite->guess) <= 0)
+            MP_TRY(enter(c, as_read, NULL, LOAN));
     }
-    s->rater.work = 0;
-    s->rater.cell_limit = PLANNER_WORK;
-    MP_TRY(explore(s));
-    MP_TRY(price_best_tight_guess(s));
-    MP_TRY(price_best_guesses(s));
-    s->rater.cell_limit = INT64_MAX;
-    return s->best.of[MP_RATE_FAULTS] ? try_entry(s, 0) : MP_OK;
+    MP_TRY(enter_prospects(c, favourite));
+    /* Blocks that take long to plan are worth that if they may save a third. */
+    if (favourite && favourite->guess.blocks &&
+        (!mp_rating_legal(&c->best) ||
+         mp_rating_cost(&favourite->guess) / 2 <= mp_rating_cost(&c->best) / 3))
+        MP_TRY(enter_prospect(c, favourite, LOAN));
+    if (mp_rating_legal(&c->best))
+        return MP_OK;
+    /* The first prospect has everything whole. If that fails too, the planner says why. */
+    c->rater.work_left = INT64_MAX;
+    return enter_prospect(c, &c->survey.prospects[0], 0);
 }
 
-static mp_status explain_failure(const search *s, mp_error *err)
+static mp_status explain_failure(const contest *c, mp_error *err)
 {
-    if (s->rater.refusal.status != MP_OK)
-        return mp_fail(err, MP_EPRECOND, "%s", s->rater.refusal.message);
+    const mp_error *refusal = &c->rater.refusal;
+    if (refusal->status != MP_OK)
+        return mp_fail(err, refusal->status, "%s", refusal->message);
     return mp_fail(err, MP_EPRECOND,
                    "wanted: no layouts of the inputs leave these reductions pending; an output may "
                    "keep a pending reduction but not gain one");
 }
 
-/* Sets `*found` unless the inputs are best left as they lie. */
-static mp_status find_cheapest(search *s, mp_rule *rule, mp_choice *as_read, mp_candidate *out,
-                               bool *found)
+/* Turns the choice as it was read into the cheapest, and notes that in `*record` if it is another.
+ */
+static mp_status find_cheapest(mp_rule *rule, mp_choice *choice, mp_candidate *record)
 {
-    MP_TRY(start_search(s, rule));
-    MP_TRY(run_search(s, as_read));
-    if (s->best.of[MP_RATE_FAULTS])
-        return explain_failure(s, rule->err);
-    *found = s->best_entry >= 0;
-    if (*found)
-        *out = s->entries[s->best_entry].candidate;
+    contest c;
+    c.best = mp_rating_illegal;
+    c.winner = NULL;
+    mp_rater_init(&c.rater, rule);
+    c.rater.work_left = WORK_FOR_A_CALL;
+    MP_TRY(mp_survey_run(&c.survey, &c.rater));
+    /* Many tensors or many axes make the survey long, and must not leave nothing for pricing. */
+    c.rater.work_left = mp_max(c.rater.work_left, WORK_FOR_A_CALL / 2);
+    MP_TRY(run_contest(&c, choice));
+    if (!mp_rating_legal(&c.best))
+        return explain_failure(&c, rule->err);
+    if (c.winner) {
+        mp_candidate_choose(&c.survey.space, c.winner, choice);
+        *record = *c.winner;
+    }
     return MP_OK;
 }
 
-mp_status mp_resolve(mp_rule *rule, mp_choice *choice)
+/* For a request that remembers decisions. It keeps no plans, so nothing of a search outlives it. */
+static mp_status recall_cheapest(mp_rule *rule, mp_choice *choice)
 {
     const mp_op_context *context = rule->context;
-    decision fresh = {0}, *remembered = NULL;
-    search s;
-    mp_candidate_space_init(&s.space, rule);
-    if (context->decisions) {
-        fresh.call = mp_sign_call(rule);
-        remembered =
-            &context->decisions[(fresh.call.bytes[0] | fresh.call.bytes[1] << 8) % DECISION_SLOTS];
+    mp_digest call = mp_sign_call(rule);
+    for (int i = 0; i < rule->input_count; i++)
+        mp_sign_value(&call, rule->inputs[i].value);
+    decision *known = &context->decisions[mp_digest_slot(call, DECISION_SLOTS)];
+    if (mp_digest_equal(known->call, call)) {
+        mp_candidate_space space;
+        mp_candidate_space_init(&space, rule);
+        mp_candidate_choose(&space, &known->candidate, choice);
+        return MP_OK;
     }
-    bool found = remembered && mp_digest_equal(remembered->call, fresh.call);
-    if (found) {
-        fresh = *remembered;
-    } else {
-        mp_arena_mark mark = mp_arena_here(context->arena);
-        mp_status status = find_cheapest(&s, rule, choice, &fresh.candidate, &found);
-        mp_arena_rewind(context->arena, mark);
-        MP_TRY(status);
+    mp_arena_mark mark = mp_arena_here(context->arena);
+    MP_TRY(find_cheapest(rule, choice, &known->candidate));
+    mp_arena_rewind(context->arena, mark);
+    if (!choice->as_given)
+        known->call = call;
+    return MP_OK;
+}
+
+static mp_status try_advice(mp_rule *rule, const mp_candidate *advised, mp_choice *choice,
+                            bool *legal)
+{
+    mp_candidate_space space;
+    mp_rater rater;
+    mp_rating rating = mp_rating_illegal;
+    mp_candidate_space_init(&space, rule);
+    mp_rater_init(&rater, rule);
+    rater.work_left = LOAN;
+    if (mp_candidate_choose(&space, advised, choice))
+        MP_TRY(mp_rater_price(&rater, choice, &mp_rating_illegal, &rating));
+    *legal = mp_rating_legal(&rating);
+    return MP_OK;
+}
+
+/* Whether the choice that was read needs no move at all. */
+static bool is_final(const mp_rule *rule, const mp_choice *choice)
+{
+    for (int i = 0; i < rule->output_count; i++) {
+        const mp_slot *slot = &rule->outputs[i];
+        mp_layout made;
+        if (mp_choice_output(rule, choice, i, &made, NULL) != MP_OK ||
+            (slot->wanted &&
+             mp_move_needed(&rule->context->mesh, (mp_move){slot, &made, slot->wanted})))
+            return false;
     }
-    if (found)
-        mp_candidate_choose(&s.space, &fresh.candidate, choice);
-    if (found && remembered)
-        *remembered = fresh;
+    return !choice->electorate;
+}
+
+mp_status mp_resolve(mp_rule *rule, const mp_candidate *advised, mp_choice *choice)
+{
+    bool settled = false;
+    if (advised)
+        MP_TRY(try_advice(rule, advised, choice, &settled));
+    if (settled || (mp_choice_read(rule, choice, NULL) == MP_OK && is_final(rule, choice)))
+        return MP_OK;
+    MP_TRY(mp_ledger_open(rule->context));
+    if (rule->context->decisions)
+        MP_TRY(recall_cheapest(rule, choice));
+    else
+        MP_TRY(find_cheapest(rule, choice, &(mp_candidate){0}));
     return mp_choice_apply(rule, choice, rule->err);
 }
 
 mp_status mp_decisions_keep(mp_op_context *context)
 {
-    context->decisions = mp_arena_zeroed(context->arena, DECISION_SLOTS, sizeof(decision));
-    return context->decisions ? MP_OK : mp_arena_fail(context->arena, context->err);
+    MP_ZEROED(context->arena, context->decisions, DECISION_SLOTS, context->err);
+    return mp_ledger_open(context);
 }

@@ -2,10 +2,10 @@
 #ifndef MESHPLAN_OPS_RESOLVE_H
 #define MESHPLAN_OPS_RESOLVE_H
 
-#include "ops/choice.h"
+#include "ops/candidates.h"
 
-/* Leaves that choice in `choice`, applied. If the inputs fit as they lie, it comes in as read. */
-mp_status mp_resolve(mp_rule *rule, mp_choice *choice);
+/* Leaves that choice in `choice`, applied; or the `advised` one, if that is given and legal. */
+mp_status mp_resolve(mp_rule *rule, const mp_candidate *advised, mp_choice *choice);
 
 /* Makes the context remember what it resolved, so that repeated layers are searched once. */
 mp_status mp_decisions_keep(mp_op_context *context);

@@ -1,7 +1,20 @@
-/* The pieces from which rules are derived. */
 #include "ops/rule.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+mp_status mp_rule_refuse(const mp_rule *rule, int factor, const char *reason, mp_error *err)
+{
+    for (int i = 0; i < rule->input_count && err; i++) {
+        const mp_slot *slot = &rule->inputs[i];
+        for (const mp_part *part = slot->part; part < slot->part + slot->part_count; part++)
+            if (memchr(part->factor, factor, part->factor_count) &&
+                slot->value->copies[0]->dim[part->dim].count > 0)
+                return mp_fail(err, MP_EPRECOND, "inputs[%d]: dimension %d is sharded, %s", i,
+                               part->dim, reason);
+    }
+    return mp_fail(err, MP_EPRECOND, "inputs[0]: it is sharded, %s", reason);
+}
 
 int mp_rule_add_factor(mp_rule *rule, int64_t extent)
 {

@@ -5,24 +5,15 @@
 #ifndef MESHPLAN_OPS_RULE_H
 #define MESHPLAN_OPS_RULE_H
 
-#include "meshplan/infer.h"
+#include "ops/context.h"
 #include "ops/kinds.h"
 
 enum {
     MP_MAX_RULE_FACTORS = 64,
     MP_MAX_PART_FACTORS = MP_MAX_DIMS + 1,
-    MP_MAX_COPIES = 4,
     MP_NO_WINDOW = -1,
     MP_NO_INPUT = -1,
 };
-
-/* A tensor, and the layouts in which it is at hand; the first is its own. */
-typedef struct mp_value {
-    mp_shape shape;
-    const mp_dtype *dtype;
-    int copy_count;
-    const mp_layout *copies[MP_MAX_COPIES];
-} mp_value;
 
 typedef struct mp_factor {
     int64_t extent;
@@ -38,6 +29,11 @@ typedef struct mp_part {
     uint8_t factor[MP_MAX_PART_FACTORS];
     int64_t start;
 } mp_part;
+
+static inline bool mp_part_plain(const mp_part *part)
+{
+    return part->dim_count == 1 && part->factor_count == 1 && part->start == MP_NO_WINDOW;
+}
 
 /* An input or output. A dimension in no part is needed whole.
  *
@@ -65,21 +61,8 @@ typedef struct mp_slot {
     int64_t *local; /* the tile's extents, once the layouts are chosen */
 } mp_slot;
 
-/* What all calls of one request share. */
-typedef struct mp_op_context {
-    mp_arena *arena;
-    mp_error *err;
-    mp_mesh mesh;
-    mp_plan_options options;
-    bool resolve, no_blocks;
-    bool costs_only; /* leave the steps out of plans */
-    int32_t rank;    /* or MP_ALL_RANKS */
-    int32_t coordinate[MP_MAX_AXES];
-    struct mp_decisions *decisions; /* those of earlier calls, or NULL */
-} mp_op_context;
-
 typedef struct mp_rule {
-    const mp_op_context *context;
+    mp_op_context *context;
     mp_error *err;
     const struct mp_op_row *row;
     const char *local_op;
@@ -100,8 +83,8 @@ typedef struct mp_rule {
 } mp_rule;
 
 /* Builds the rule for a call. `inputs` must outlive it. */
-mp_status mp_rule_build(const mp_op_context *context, const mp_op_call *call,
-                        mp_value *const *inputs, size_t input_count, mp_rule *rule);
+mp_status mp_rule_build(mp_op_context *context, const mp_op_call *call, mp_value *const *inputs,
+                        size_t input_count, mp_rule *rule);
 
 /* Whether the call takes or makes indices into the factor. */
 static inline bool mp_rule_indexes(const mp_rule *rule, int factor)
@@ -109,6 +92,9 @@ static inline bool mp_rule_indexes(const mp_rule *rule, int factor)
     return rule->factor[factor].indexed_by != MP_NO_INPUT ||
            (rule->elects && rule->factor[factor].reduce);
 }
+
+/* Fails with MP_EPRECOND, naming the first input dimension that is sharded on the factor. */
+mp_status mp_rule_refuse(const mp_rule *rule, int factor, const char *reason, mp_error *err);
 
 /* The rest is for the functions that derive rules. */
 

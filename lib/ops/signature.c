@@ -10,14 +10,14 @@ void mp_sign_digest(mp_digest *digest, mp_digest more)
     *digest = mp_digest_of(both, sizeof both);
 }
 
-static void sign_bytes(mp_digest *digest, const void *data, size_t bytes)
+void mp_sign_bytes(mp_digest *digest, const void *data, size_t bytes)
 {
     mp_sign_digest(digest, mp_digest_of(data, bytes));
 }
 
 static void sign_text(mp_digest *digest, const char *text)
 {
-    sign_bytes(digest, text, strlen(text));
+    mp_sign_bytes(digest, text, strlen(text));
 }
 
 void mp_sign_tensor(mp_digest *digest, const mp_shape *shape, const mp_layout *layout)
@@ -39,6 +39,13 @@ void mp_sign_tensor(mp_digest *digest, const mp_shape *shape, const mp_layout *l
     *digest = mp_digest_of(&record, (size_t)((char *)word - (char *)&record));
 }
 
+void mp_sign_value(mp_digest *digest, const mp_value *value)
+{
+    sign_text(digest, value->dtype->name);
+    for (int i = 0; i < value->copy_count; i++)
+        mp_sign_tensor(digest, &value->shape, value->copies[i]);
+}
+
 mp_digest mp_sign_operator(const mp_rule *rule)
 {
     const mp_mesh *mesh = &rule->context->mesh;
@@ -58,18 +65,14 @@ mp_digest mp_sign_call(const mp_rule *rule)
         int64_t numbers[] = {arg->kind, arg->integer, 0};
         memcpy(&numbers[2], &arg->real, sizeof arg->real);
         sign_text(&digest, arg->name);
-        sign_bytes(&digest, numbers, sizeof numbers);
+        mp_sign_bytes(&digest, numbers, sizeof numbers);
         if (arg->kind == MP_ARG_INTS)
-            sign_bytes(&digest, arg->integers, arg->count * sizeof *arg->integers);
+            mp_sign_bytes(&digest, arg->integers, arg->count * sizeof *arg->integers);
         if (arg->kind == MP_ARG_TEXT)
             sign_text(&digest, arg->text);
     }
-    for (int i = 0; i < rule->input_count; i++) {
-        const mp_value *value = rule->inputs[i].value;
-        sign_text(&digest, i > 0 && rule->inputs[i - 1].value == value ? "" : value->dtype->name);
-        for (int k = 0; k < value->copy_count; k++)
-            mp_sign_tensor(&digest, &value->shape, value->copies[k]);
-    }
+    for (int i = 1; i < rule->input_count; i++)
+        sign_text(&digest, rule->inputs[i - 1].value == rule->inputs[i].value ? "same" : "");
     for (const mp_slot *slot = rule->outputs; slot < rule->outputs + rule->output_count; slot++) {
         sign_text(&digest, slot->dtype->name);
         if (slot->wanted)

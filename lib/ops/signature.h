@@ -6,12 +6,20 @@
 
 /* Each extends `*digest`. */
 void mp_sign_digest(mp_digest *digest, mp_digest more);
+void mp_sign_bytes(mp_digest *digest, const void *data, size_t bytes);
 void mp_sign_tensor(mp_digest *digest, const mp_shape *shape, const mp_layout *layout);
+void mp_sign_value(mp_digest *digest, const mp_value *value);
 
 /* Of the planner's version, the mesh and the operator. */
 mp_digest mp_sign_operator(const mp_rule *rule);
 
-/* Of all that resolving the call depends on, beside the context. */
+/* Of all that resolving the call depends on, beside the context and the inputs' values. */
 mp_digest mp_sign_call(const mp_rule *rule);
+
+/* A place in a table of up to 65,536. */
+static inline uint32_t mp_digest_slot(mp_digest digest, uint32_t count)
+{
+    return (uint32_t)(digest.bytes[0] | digest.bytes[1] << 8) % count;
+}
 
 #endif

@@ -1,4 +1,3 @@
-#include "plan/appraise.h"
 #include "plan/stored.h"
 
 #include <string.h>
@@ -103,20 +102,6 @@ static mp_status estimate(mp_arena *arena, const mp_problem *problem, mp_cost *o
     MP_TRY(mp_planner_init(&planner, arena, problem, NULL, err));
     MP_TRY(mp_planner_run(&planner, &route, err));
     return mp_route_cost(&planner, route, out) ? MP_OK : mp_arena_fail(arena, err);
-}
-
-mp_status mp_plan_appraise(mp_arena *arena, const mp_problem *problem, mp_cost *out, int64_t *work,
-                           mp_error *err)
-{
-    mp_arena_mark mark = mp_arena_here(arena);
-    mp_plan_terms terms = {INT64_MAX, INT64_MAX, NULL};
-    const mp_plan *plan;
-    mp_status status = mp_plan_attempt(arena, problem, &terms, &plan, err);
-    if (status == MP_OK)
-        *out = plan->cost;
-    *work += INT64_MAX - terms.work_left;
-    mp_arena_rewind(arena, mark);
-    return status;
 }
 
 mp_status mp_plan_estimate(mp_arena *arena, const mp_problem *problem, mp_cost *out, mp_error *err)

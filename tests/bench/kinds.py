@@ -9,7 +9,7 @@ import itertools
 import math
 
 import cases
-from rows.operators import OPERATORS, random_call
+from calls import OPERATORS, random_call
 from transfer.weight_sync import WeightSync
 
 ESTIMATE_SIDE = 3  # sources, and targets, in one cost matrix

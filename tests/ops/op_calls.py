@@ -1,9 +1,6 @@
-"""Random valid calls of every operator, and PyTorch's way to run each."""
+"""Random valid calls of every operator."""
 
-import math
-
-import torch
-from torch.nn import functional
+from op_torch import KERNELS
 
 DRAWERS = {}
 
@@ -16,72 +13,6 @@ def draws(names):
         return drawer
 
     return register
-
-
-class Draw:
-    def __init__(self, rng):
-        self.rng = rng
-        self.pick = lambda *choices: rng.choice(choices)
-
-    def chance(self, probability=0.5):
-        return self.rng.random() < probability
-
-    def extent(self, least=0):
-        return least if self.chance(0.03) else self.pick(1, 2, 2, 3, 4, 4, 5, 6, 6, 7, 8, 12)
-
-    def shape(self, fewest=0, most=3, least=0):
-        return [self.extent(least) for _ in range(self.rng.randint(fewest, most))]
-
-    def dim(self, ndim):
-        return self.rng.randrange(-max(ndim, 1), max(ndim, 1))
-
-    def dims(self, ndim):
-        chosen = self.rng.sample(range(ndim), self.rng.randint(min(ndim, 1), ndim))
-        return [dim - ndim * self.chance() for dim in chosen]
-
-    def values(self, shape):
-        """Distinct, never 0, and exact in 16 bits when there are few."""
-        count = math.prod(shape)
-        numbers = [(n + 1) / 4 * self.pick(-1, 1) for n in self.rng.sample(range(count), count)]
-        return torch.tensor(numbers, dtype=torch.float64).reshape(shape)
-
-    def indices(self, shape, bound):
-        numbers = [self.rng.randrange(bound) for _ in range(math.prod(shape))]
-        return torch.tensor(numbers, dtype=torch.int64).reshape(shape)
-
-    def flags(self, shape):
-        return self.indices(shape, 4) > self.pick(0, 2)
-
-    def narrower(self, shape):
-        """A shape that broadcasts to `shape`."""
-        kept = shape[self.rng.randint(0, len(shape)) if self.chance(0.3) else 0 :]
-        return [1 if self.chance(0.2) else extent for extent in kept]
-
-    def factors(self, volume, count):
-        shape = []
-        for _ in range(count - 1):
-            shape.append(self.pick(*(n for n in range(1, volume + 1) if volume % n == 0), 1))
-            volume //= shape[-1]
-        return self.rng.sample([*shape, volume], count)
-
-    def sizes(self, extent):
-        if self.chance() and extent:
-            count = self.factors(extent, 2)[0]
-            return [extent // count] * count
-        ends = sorted(self.rng.randint(0, extent) for _ in range(self.rng.randint(0, 3)))
-        return [b - a for a, b in zip([0, *ends], [*ends, extent], strict=True)]
-
-    def along(self, least=0):
-        """A tensor, one of its dimensions and that one's extent."""
-        shape = self.shape(1, least=least)
-        dim = self.dim(len(shape))
-        return self.values(shape), dim, shape[dim]
-
-    def some(self, **args):
-        return {name: value for name, value in args.items() if self.chance()}
-
-    def number(self):
-        return self.pick(0, 1, 2, -3, 0.5)
 
 
 @draws("split SplitTensor split_with_sizes")
@@ -300,23 +231,6 @@ def attention(draw, _):
     return [*tensors, draw.values([*draw.narrower([*batch, heads * group]), queries, keys])], args
 
 
-def normalise_and_project(x, w):
-    return x.softmax(-1) @ w, x.sum(-1)
-
-
-KERNELS = {
-    "mk,kn->mn": (torch.mm, {"reduce": "sum", "linear": [0, 1]}),
-    "rc->r": (lambda x: x.amax(1), {"reduce": "max"}),
-    "rc->c": (lambda x: x.median(0).values, {}),
-    "rc->rc": (lambda x: x.flip(1), {"whole": "c", "linear": 0}),
-    "rc,c->rc": (lambda x, y: x - 2 * y, {"linear": [0, 1], "additive": True}),
-    "rc,r->r": (lambda x, y: x.sum(1) + y, {"reduce": "sum", "linear": [0, 1], "additive": True}),
-    "bk,kn->bn,b": (normalise_and_project, {}),
-    "rc->(rc)": (torch.flatten, {"linear": 0}),
-    "r->rn": (lambda x: x[:, None] * torch.arange(3), {"sizes": "n=3"}),
-}
-
-
 @draws("custom")
 def custom(draw, _):
     rule = draw.pick(*KERNELS)
@@ -475,104 +389,3 @@ def unary(draw, _):
 @draws("dropout")
 def dropout(draw, _):
     return operands(draw, draw.values, 1), draw.pick({"p": 0}, {"p": 0.5, "training": False})
-
-
-def reducing(name):
-    """PyTorch reads an empty list as all dimensions, and its prod takes only one."""
-
-    def reduce(x, dim=None, keepdim=False, **args):
-        dims = list(range(x.ndim)) if dim is None else [dim] if isinstance(dim, int) else dim
-        if not dims or not x.ndim:
-            return getattr(torch, name)(
-                x.sum(dims, dtype=x.dtype)[None] if dims else x[None], 0, **args
-            )
-        if name != "prod":
-            return getattr(torch, name)(x, dims, keepdim, **args)
-        x.sum(dims)  # checks them
-        for one in dims:
-            x = x.prod(one, keepdim=True)
-        return x if keepdim else x.squeeze(dims)
-
-    return reduce
-
-
-def extreme_of(name):
-    def run(*tensors, **args):
-        whole = list(args) == ["keepdim"]
-        return (reducing(f"a{name}") if whole else getattr(torch, name))(*tensors, **args)
-
-    return run
-
-
-def repeat(x, *tensor, repeats=None, **args):
-    counts = (
-        tensor[0] if tensor else torch.tensor(repeats) if isinstance(repeats, list) else repeats
-    )
-    return torch.repeat_interleave(x, counts, **args)
-
-
-def with_number_first(name):
-    def run(*tensors, **args):
-        first = [torch.tensor(args.pop("input"))] if "input" in args else []
-        return getattr(torch, name)(*first, *tensors, **args)
-
-    return run
-
-
-def choose(flags, *tensors, **numbers):
-    first = [numbers["input"]] if "input" in numbers else []
-    return torch.where(flags, *first, *tensors, *([numbers["other"]] if "other" in numbers else []))
-
-
-def normalising(name):
-    def run(x, *weights, normalized_shape, **args):
-        return getattr(functional, name)(x, normalized_shape, *weights, **args)
-
-    return run
-
-
-def transposed(x, wanted):
-    return x.mT if wanted else x
-
-
-RUNNERS = {
-    **{
-        name: reducing(name)
-        for name in ["sum", "mean", "prod", "all", "any", "amax", "amin", "logsumexp"]
-    },
-    **{name: extreme_of(name) for name in ("max", "min")},
-    **{name: with_number_first(name) for name in ("sub", "div", "pow")},
-    **dict.fromkeys(("split", "SplitTensor", "split_with_sizes"), torch.functional.split),
-    **{name: normalising(name) for name in ("layer_norm", "rms_norm")},
-    "embedding": functional.embedding,
-    "dropout": functional.dropout,
-    "tensor_split": lambda x, indices_or_sections, dim: x.tensor_split(indices_or_sections, dim),
-    "slice": torch.ops.aten.slice,
-    "view": lambda x, shape: x.contiguous().view(shape),
-    "expand": lambda x, size: x.expand(size),
-    "repeat_interleave": repeat,
-    "MatMul": lambda a, b, transpose_a=False, transpose_b=False: (
-        transposed(a, transpose_a) @ transposed(b, transpose_b)
-    ),
-    "einsum": lambda *tensors, equation: torch.einsum(equation, *tensors),
-    "custom": lambda *tensors, rule, **_: KERNELS[rule][0](*tensors),
-    "cat": lambda *tensors, dim: torch.cat(tensors, dim),
-    "stack": lambda *tensors, dim: torch.stack(tensors, dim),
-    "scatter": lambda x, index, *src, dim, **args: x.scatter(dim, index, *src, **args),
-    "scatter_add": lambda x, index, src, dim: x.scatter_add(dim, index, src),
-    "gather": lambda x, index, dim: x.gather(dim, index),
-    "index_select": lambda x, index, dim: x.index_select(dim, index),
-    "where": choose,
-}
-
-
-def run(name, tensors, args):
-    """The outputs, as a list."""
-    args = {key: -math.inf if value == "-inf" else value for key, value in args.items()}
-    if "dtype" in args:
-        args["dtype"] = getattr(torch, args["dtype"])
-    homes = (torch, functional, torch.Tensor)
-    found = (getattr(home, name, None) for home in homes)
-    runner = RUNNERS.get(name) or next(filter(callable, found))
-    outputs = runner(*(tensor.clone() for tensor in tensors), **args)
-    return list(outputs) if isinstance(outputs, tuple | list) else [outputs]

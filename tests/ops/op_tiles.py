@@ -108,3 +108,25 @@ def request(op, mesh, inputs, args=None, **more):
     """`inputs` are pairs of a shape and a layout."""
     operands = [{"shape": list(shape), "layout": str(layout)} for shape, layout in inputs]
     return {"op": op, "mesh": str(mesh), "inputs": operands, "args": args or {}, **more}
+
+
+def reachable(mesh, shape, given):
+    """Every plain layout, with each choice of the reductions to keep."""
+    for layout in every_layout(mesh, shape):
+        free = [p for p in given.pending if not any(p[0] in cuts for cuts in layout.dims)]
+        for count in range(len(free) + 1):
+            yield from (Layout(layout.dims, kept) for kept in itertools.combinations(free, count))
+
+
+def move(mesh, shape, source, target, steps="any"):
+    return {
+        "mesh": str(mesh),
+        "shape": shape,
+        "from": str(source),
+        "to": str(target),
+        "steps": steps,
+    }
+
+
+def traffic_of(moves):
+    return [4 * answer["cost"]["traffic"] for answer in ask([m | {"rank": 0} for m in moves])]

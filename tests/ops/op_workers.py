@@ -3,7 +3,7 @@
 import functools
 import math
 
-import op_calls
+import op_torch
 import torch
 from op_tiles import Layout
 
@@ -94,7 +94,7 @@ def run_masked(op, tiles, args, mask):
     tiles[indexed] = torch.nn.functional.pad(tiles[indexed].movedim(dim, -1), [0, 1]).movedim(
         -1, dim
     )
-    [output] = op_calls.run(op, tiles, args)
+    [output] = op_torch.run(op, tiles, args)
     return [output.narrow(dim, 0, size) if op.startswith("scatter") else output]
 
 
@@ -113,7 +113,7 @@ def run_locally(answer, tiles):
     # PyTorch divides by the count of heads, and refuses to pad an empty batch by reflection.
     if op in ("scaled_dot_product_attention", "pad") and 0 in outputs[0]["local_shape"]:
         return [torch.zeros(outputs[0]["local_shape"])]
-    results = op_calls.run(op, tiles, args)
+    results = op_torch.run(op, tiles, args)
     return [results[0] / fixups["divide"]["size"]] if "divide" in fixups else results
 
 
@@ -127,8 +127,8 @@ def nominate(answer, tile):
     if tile.numel() == 0:
         return tile.new_full(shape, -math.inf if largest else math.inf), torch.full(shape, LOSER)
     offsets = {f["dim"]: f["offset"] for f in answer["fixups"] if f["kind"] == "offset"}
-    index = op_calls.run(answer["op"], [tile], args)[-1]
-    [values] = op_calls.run("amax" if largest else "amin", [tile], args)
+    index = op_torch.run(answer["op"], [tile], args)[-1]
+    [values] = op_torch.run("amax" if largest else "amin", [tile], args)
     if "dim" in args:
         return values, index + offsets[args["dim"]]
     places, index = torch.unravel_index(index, tile.shape), 0

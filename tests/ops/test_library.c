@@ -102,7 +102,7 @@ START_TEST(only_small_calls_without_resolving_are_quick)
         bool quick;
     } calls[] = {
         {"split", {.name = "split_size_or_sections", .kind = MP_ARG_INT, .integer = 4096}, true},
-        {"split", {.name = "split_size", .kind = MP_ARG_INT, .integer = 1}, false},
+        {"split", {.name = "Split_Size", .kind = MP_ARG_INT, .integer = 1}, false},
         {"split", {.name = "split_sizes", .kind = MP_ARG_INTS, .count = 12288}, false},
         {"chunk", {.name = "chunks", .kind = MP_ARG_INT, .integer = 3}, true},
         {"chunk", {.name = "chunks", .kind = MP_ARG_INT, .integer = 4096}, false},
@@ -143,7 +143,7 @@ START_TEST(a_cap_on_memory_never_changes_the_answer)
     mp_propagation right, answer;
     ASSERT_OK(mp_propagate(test_arena(), &program, NULL, &right, &err));
     int answered = 0, refused = 0;
-    for (size_t cap = 256; cap < (size_t)1 << 22; cap += answered ? cap : 96) {
+    for (size_t cap = 256; cap < (size_t)1 << 22; cap += cap < 1 << 16 ? 96 : cap / 256) {
         mp_arena *arena = mp_arena_new(cap);
         mp_status status = arena ? mp_propagate(arena, &program, NULL, &answer, NULL) : MP_ELIMIT;
         if (status == MP_OK ? !mp_digest_equal(answer.fingerprint, right.fingerprint)
@@ -201,22 +201,34 @@ START_TEST(every_allocation_of_a_call_may_be_the_one_too_many)
 }
 END_TEST
 
-static bool stop_at_the_third(void *context, int64_t done, int64_t total)
+static bool count_down(void *context, int64_t done, int64_t total)
 {
-    *(int64_t *)context = total;
-    return done < 2;
+    ck_assert(done < total);
+    return (*(int *)context)-- > 0;
 }
 
-START_TEST(a_program_can_be_cancelled_and_is_limited)
+START_TEST(a_program_can_be_cancelled_at_every_report)
+{
+    mp_propagate_request program = small_program();
+    mp_propagation answer;
+    mp_status status = MP_ECANCELLED;
+    int allowed = 0;
+    for (; status == MP_ECANCELLED; allowed++) {
+        int left = allowed;
+        status =
+            mp_propagate(test_arena(), &program, &(mp_progress){count_down, &left}, &answer, NULL);
+        ck_assert_int_eq(left, status == MP_OK ? 0 : -1);
+    }
+    ck_assert_int_eq(status, MP_OK);
+    ck_assert_int_gt(allowed, 2 * (int)program.call_count);
+}
+END_TEST
+
+START_TEST(a_program_is_limited)
 {
     mp_arena *arena = test_arena();
     mp_propagate_request program = small_program();
     mp_propagation answer;
-    int64_t total = 0;
-    mp_progress progress = {stop_at_the_third, &total};
-    ck_assert_int_eq(mp_propagate(arena, &program, &progress, &answer, NULL), MP_ECANCELLED);
-    ck_assert_int_eq(total, 3);
-
     program.call_count = MP_MAX_PROGRAM_CALLS + 1;
     ck_assert_int_eq(mp_propagate(arena, &program, NULL, &answer, NULL), MP_ELIMIT);
     program.call_count = 1;
@@ -230,4 +242,4 @@ END_TEST
 SUITE("operators", a_view_that_must_move_takes_one_all_to_all, the_answer_outlives_the_request,
       missing_and_impossible_fields_are_named, only_small_calls_without_resolving_are_quick,
       a_cap_on_memory_never_changes_the_answer, every_allocation_of_a_call_may_be_the_one_too_many,
-      a_program_can_be_cancelled_and_is_limited)
+      a_program_can_be_cancelled_at_every_report, a_program_is_limited)

@@ -4,10 +4,11 @@ import functools
 import itertools
 import random
 
-import op_calls
+import op_torch
 import op_workers
 import pytest
 import torch
+from op_draw import Draw
 from op_tiles import SEED, SOAK, Layout, Mesh, ask, code_of, every_layout, request
 
 MESHES = [Mesh("a=2,b=2"), Mesh("a=2,b=3"), Mesh("a=4")]
@@ -79,9 +80,9 @@ def some_layout_is_right(mesh, tiles, whole, kinds):
 
 
 def unchanged_operator_is_right(mesh, name, x, layout, args, kinds):
-    expected = op_calls.run(name, [x], args)
+    expected = op_torch.run(name, [x], args)
     try:
-        results = [op_calls.run(name, [tile], args) for tile in op_workers.shard(x, layout, mesh)]
+        results = [op_torch.run(name, [tile], args) for tile in op_workers.shard(x, layout, mesh)]
     except (RuntimeError, IndexError):
         return False
     return all(len(outputs) == len(expected) for outputs in results) and all(
@@ -118,7 +119,7 @@ FAMILIES = {
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_nothing_is_refused_that_the_unchanged_operator_gets_right(name):
-    draw, kinds = op_calls.Draw(random.Random(SEED)), FAMILIES[name]
+    draw, kinds = Draw(random.Random(SEED)), FAMILIES[name]
     cases = []
     for _ in range(150 * SOAK):
         mesh, shape = draw.pick(*MESHES), draw.pick((2,), (3,), (4,), (5,), (6,), (1, 2), (4, 3))

@@ -6,9 +6,11 @@ import itertools
 import random
 
 import op_calls
+import op_torch
 import op_workers
 import pytest
 import torch
+from op_draw import Draw
 from op_tiles import SEED, SOAK, Layout, Mesh, ask, code_of, operator_table, request
 
 pytestmark = pytest.mark.filterwarnings("ignore:The reduce argument of torch.scatter")
@@ -68,7 +70,7 @@ def draw_case(draw, name):
     tensors, args = op_calls.DRAWERS[name](draw, name)
     layouts = draw_layouts(draw, mesh, tensors)
     asked = request_for(name, mesh, tensors, layouts, args)
-    return Case(mesh, tensors, op_calls.run(name, tensors, args), asked)
+    return Case(mesh, tensors, op_torch.run(name, tensors, args), asked)
 
 
 def ask_every_rank(cases):
@@ -86,7 +88,7 @@ def execute(case, answers):
 def start(name, purpose, count):
     """The rows that share one rule with many others get fewer cases."""
     torch.manual_seed(SEED)
-    draw = op_calls.Draw(random.Random(f"{SEED} {name} {purpose}"))
+    draw = Draw(random.Random(f"{SEED} {name} {purpose}"))
     plain = op_calls.DRAWERS[name] in (op_calls.unary, op_calls.bitwise)
     return draw, [draw_case(draw, name) for _ in range(SOAK * count // (3 if plain else 1))]
 
@@ -172,7 +174,7 @@ def test_pending_reductions_pass_only_where_the_types_keep_them(dtype):
         if name == "neg" and dtype == torch.bool:
             continue
         *made, expected = (
-            op_calls.run(name, [*before, x, *after], args)[0] for x in [*terms, total]
+            op_torch.run(name, [*before, x, *after], args)[0] for x in [*terms, total]
         )
         layouts = [*[whole] * len(before), Layout(((),), (("a", kind),)), *[whole] * len(after)]
         asked = request_for(name, "a=2", [*before, total, *after], layouts, args)
@@ -255,7 +257,7 @@ def spoil(draw, tensors, args):
 
 @pytest.mark.parametrize("name", [name for name in WITH_OWN_RULE if name != "custom"])
 def test_calls_are_invalid_where_pytorch_refuses_them(name):
-    draw = op_calls.Draw(random.Random(f"{SEED} {name} invalid"))
+    draw = Draw(random.Random(f"{SEED} {name} invalid"))
     requests, outcomes = [], []
     for _ in range(30 * SOAK):
         tensors, args = spoil(draw, *op_calls.DRAWERS[name](draw, name))
@@ -271,7 +273,7 @@ def test_calls_are_invalid_where_pytorch_refuses_them(name):
         whole = [Layout(((),) * x.ndim) for x in tensors]
         requests.append(request_for(name, "a=2", tensors, whole, args))
         try:
-            outcomes.append([list(output.shape) for output in op_calls.run(name, tensors, args)])
+            outcomes.append([list(output.shape) for output in op_torch.run(name, tensors, args)])
         except (RuntimeError, IndexError, ValueError, TypeError, AssertionError):
             outcomes.append(None)
     for asked, shapes, answer in zip(requests, outcomes, ask(requests), strict=True):

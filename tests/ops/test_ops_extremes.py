@@ -3,6 +3,7 @@
 import random
 
 import op_calls
+from op_draw import Draw
 from op_tiles import SEED, SOAK, Layout, ask, code_of, request
 
 EXTENTS = [-1, -1, 0, 1, 1, 7, 4096, 2**31 - 1, 2**31, 2**40, 2**58]
@@ -48,7 +49,7 @@ def bent_call(draw, name):
 
 
 def test_no_call_crashes_or_fails_inside():
-    draw = op_calls.Draw(random.Random(SEED))
+    draw = Draw(random.Random(SEED))
     names = list({drawer: name for name, drawer in op_calls.DRAWERS.items()}.values())
     requests = [bent_call(draw, name) for name in names * 40 * SOAK]
     for asked, answer in zip(requests, ask(requests), strict=True):

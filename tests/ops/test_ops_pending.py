@@ -2,7 +2,7 @@
 
 import itertools
 
-import op_calls
+import op_torch
 import op_workers
 import pytest
 import torch
@@ -77,8 +77,8 @@ def kinds_that_work(name, tensors, args):
     """None where PyTorch has no such call."""
     terms, wholes = zip(*itertools.starmap(draw_terms, tensors), strict=True)
     try:
-        [expected] = op_calls.run(name, wholes, args)
-        made = [op_calls.run(name, own, args)[0] for own in zip(*terms, strict=True)]
+        [expected] = op_torch.run(name, wholes, args)
+        made = [op_torch.run(name, own, args)[0] for own in zip(*terms, strict=True)]
     except (RuntimeError, TypeError):
         return None
     kinds = KINDS["bool" if expected.dtype == torch.bool else "f64"]

@@ -1,11 +1,26 @@
 """Lists of calls: run on real tensors, and held against the calls asked one by one."""
 
+import itertools
+import math
 import random
+import statistics
 
-import op_calls
+import op_torch
 import op_workers
 import pytest
-from op_tiles import SEED, SOAK, Layout, Mesh, ask, every_layout, request
+from op_draw import Draw
+from op_tiles import (
+    SEED,
+    SOAK,
+    Layout,
+    Mesh,
+    ask,
+    every_layout,
+    move,
+    reachable,
+    request,
+    traffic_of,
+)
 
 
 def program(mesh, tensors, calls, **more):
@@ -112,7 +127,7 @@ STEPS = [
 
 
 def test_random_programs_give_the_unsharded_results():
-    draw = op_calls.Draw(random.Random(SEED))
+    draw = Draw(random.Random(SEED))
     for _ in range(20 * SOAK):
         mesh, shape = Mesh(draw.pick("a=2,b=2", "a=3", "a=2,b=3")), [draw.pick(5, 6)] * 2
         values = {name: draw.values(shape) / 8 for name in "xyz"}
@@ -137,7 +152,74 @@ def test_random_programs_give_the_unsharded_results():
             assert answers[0]["cost"]["traffic"] == 0
             assert answers[0]["outputs"][0]["layout"] == got["outputs"][0]["layout"]
             tensors = [values[name] for name in call["inputs"]]
-            expected = op_calls.run(call["op"], tensors, call["args"])
+            expected = op_torch.run(call["op"], tensors, call["args"])
             op_workers.check(mesh, tensors, expected, answers)
             values[call["outputs"][0]] = expected[0].tanh()
             at_hand[call["outputs"][0]] = [got["outputs"][0]["layout"]]
+
+
+def test_a_cheap_move_is_passed_over_if_it_leaves_a_huge_sum():
+    """By itself, the product would cut its contracted dimension and leave every rank all of h."""
+    tensors = [("x", [4096, 64], "dp,None"), ("w", [1024, 64], "dp,None")]
+    [answer] = ask([program("dp=64", tensors, [("h = linear x w", {}), ("h = gelu h", {})])])
+    [alone] = ask([request("linear", "dp=64", [t[1:] for t in tensors], resolve=True)])
+    assert alone["outputs"][0]["layout"] == "None,None;dp:sum"
+    assert moves_of(answer) == [(0, "dp,None", "None,None")]
+    assert answer["cost"]["traffic"] == 1024 * 64 * 4 * 63 // 64
+
+
+def draw_chain(draw, mesh):
+    """Each call takes x, and perhaps a tensor of its own, and makes the next x."""
+    extents = (16, 64, 256)
+    shape = [draw.pick(*extents), draw.pick(*extents)]
+    tensors, calls = [("x", shape)], []
+    for i in range(4):
+        op = draw.pick("mm", "mm", "add", "softmax", "t", "gelu")
+        other = {"mm": [shape[1], draw.pick(*extents)], "add": shape}.get(op)
+        tensors += [(f"w{i}", other)] if other else []
+        args = {"dim": draw.pick(0, 1)} if op == "softmax" else {}
+        calls.append((f"x = {op} x" + f" w{i}" * bool(other), args))
+        shape = [shape[0], other[1]] if other else shape[::-1] if op == "t" else shape
+    asked = program(mesh, [(*t, draw.pick(*every_layout(mesh, t[1]))) for t in tensors], calls)
+    asked["calls"][-1]["wanted"] = [str(draw.pick(*every_layout(mesh, shape)))]
+    return asked
+
+
+def cheapest_arrivals(mesh, shape, costs):
+    """From what each layout has cost so far, the least for each that one more move reaches."""
+    pairs = [(a, b) for a in costs for b in reachable(mesh, shape, Layout.parse(a))]
+    least = {}
+    for (a, b), traffic in zip(
+        pairs, traffic_of(move(mesh, shape, *p) for p in pairs), strict=True
+    ):
+        least[str(b)] = min(least.get(str(b), math.inf), costs[a] + traffic)
+    return least
+
+
+def least_by_trying_all(mesh, asked):
+    given = {t["name"]: (t["shape"], {t["layout"]: 0}) for t in asked["tensors"]}
+    for call in asked["calls"]:
+        shapes = [given[name][0] for name in call["inputs"]]
+        prices = [cheapest_arrivals(mesh, *given[name]) for name in call["inputs"]]
+        choices = list(itertools.product(*prices))
+        requests = [
+            request(call["op"], mesh, zip(shapes, c, strict=True), call["args"]) for c in choices
+        ]
+        made = {}
+        for choice, answer in zip(choices, ask(requests), strict=True):
+            for output in answer.get("outputs", []):
+                cost = sum(map(dict.get, prices, choice))
+                made[output["layout"]] = min(made.get(output["layout"], math.inf), cost)
+                given["x"] = output["shape"], made
+    return cheapest_arrivals(mesh, *given["x"])[asked["calls"][-1]["wanted"][0]]
+
+
+def test_chains_come_close_to_the_best_plain_layouts():
+    """The search goes by guesses, so it may miss. Resolving in turn moves some 40% more."""
+    draw, ratios = Draw(random.Random(SEED)), []
+    for _ in range(25 * SOAK):
+        mesh = Mesh(draw.pick("a=4", "a=2,b=4"))
+        [answer] = ask([asked := draw_chain(draw, mesh)])
+        ratios.append((answer["cost"]["traffic"] + 1) / (least_by_trying_all(mesh, asked) + 1))
+    assert statistics.geometric_mean(ratios) < 1.04
+    assert max(ratios) < 1.5

@@ -3,9 +3,20 @@
 import itertools
 import random
 
-import op_calls
 import pytest
-from op_tiles import SEED, SOAK, Layout, Mesh, ask, every_layout, request
+from op_draw import Draw
+from op_tiles import (
+    SEED,
+    SOAK,
+    Layout,
+    Mesh,
+    ask,
+    every_layout,
+    move,
+    reachable,
+    request,
+    traffic_of,
+)
 
 CALLS = {
     "mm": lambda m, k, n: ([(m, k), (k, n)], {}),
@@ -22,28 +33,6 @@ CALLS = {
 def with_pending(draw, mesh, layout):
     free = [axis for axis in mesh.sizes if not any(axis in cuts for cuts in layout.dims)]
     return Layout(layout.dims, tuple((axis, "sum") for axis in free if draw.chance()))
-
-
-def reachable(mesh, shape, given):
-    """Every plain layout, with each choice of the reductions to keep."""
-    for layout in every_layout(mesh, shape):
-        free = [p for p in given.pending if not any(p[0] in cuts for cuts in layout.dims)]
-        for count in range(len(free) + 1):
-            yield from (Layout(layout.dims, kept) for kept in itertools.combinations(free, count))
-
-
-def move(mesh, shape, source, target, steps):
-    return {
-        "mesh": str(mesh),
-        "shape": shape,
-        "from": str(source),
-        "to": str(target),
-        "steps": steps,
-    }
-
-
-def traffic_of(moves):
-    return [4 * answer["cost"]["traffic"] for answer in ask([m | {"rank": 0} for m in moves])]
 
 
 def least_by_trying_all(name, mesh, shapes, given, args, wanted, steps):
@@ -66,7 +55,7 @@ def least_by_trying_all(name, mesh, shapes, given, args, wanted, steps):
 
 @pytest.mark.parametrize("name", CALLS)
 def test_no_plain_layouts_are_cheaper(name):
-    draw = op_calls.Draw(random.Random(f"{SEED} {name}"))
+    draw = Draw(random.Random(f"{SEED} {name}"))
     for _ in range(12 * SOAK):
         mesh = Mesh(draw.pick("a=4", "a=2,b=2", "a=2,b=3", "a=4,b=2", "a=2,b=2,c=2"))
         extents = draw.pick((8, 24, 48), (8, 24, 48), (2, 3, 5, 6, 13))
@@ -108,3 +97,9 @@ def test_dear_guesses_do_not_crowd_out_a_plain_choice():
     )
     tile_bytes = 48 * 96 * 192 * 4
     assert answer["cost"]["traffic"] <= tile_bytes * 3 // 4
+
+
+def test_blocks_beyond_the_planners_limit_are_passed_over():
+    inputs = [([16389, 64, 3076], "None,(tp,dp),None")]
+    asked = request("view", "dp=64,tp=8", inputs, {"shape": [3076, 64 * 16389]}, rank=0)
+    assert "error" not in ask([asked | {"wanted": ["tp,dp"]}])[0]

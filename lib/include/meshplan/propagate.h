@@ -38,7 +38,8 @@ typedef struct mp_propagation {
     mp_cost cost; /* of all calls together, in bytes */
 } mp_propagation;
 
-/* Resolves each call in turn. A tensor that was moved stays at hand in each layout that it has had.
+/* Resolves the calls together, which never costs more than resolving each in turn. A tensor that
+ * was moved stays at hand in its own layout and in the last three that it moved to.
  * The answer borrows nothing and lives until `arena` is reset. `progress` may be NULL.
  * Fails as mp_infer does, naming the call. */
 mp_status mp_propagate(mp_arena *arena, const mp_propagate_request *request,

@@ -3,6 +3,7 @@
 #include "core/arithmetic.h"
 #include "ops/args.h"
 #include "ops/regroup.h"
+#include "ops/shares.h"
 #include "ops/table.h"
 
 #include <inttypes.h>

@@ -1,0 +1,44 @@
+/* What a request says before its calls: the mesh, the options and the tensors. */
+#ifndef MESHPLAN_OPS_CONTEXT_H
+#define MESHPLAN_OPS_CONTEXT_H
+
+#include "meshplan/infer.h"
+
+enum { MP_MAX_COPIES = 4 };
+
+/* A tensor, and the layouts in which it is at hand; the first is its own. */
+typedef struct mp_value {
+    mp_shape shape;
+    const mp_dtype *dtype;
+    int copy_count;
+    const mp_layout *copies[MP_MAX_COPIES];
+} mp_value;
+
+/* What all calls of one request share. */
+typedef struct mp_op_context {
+    mp_arena *arena;
+    mp_error *err;
+    mp_mesh mesh;
+    mp_plan_options options;
+    bool resolve, no_blocks;
+    bool costs_only; /* leave the steps out of plans */
+    int32_t rank;    /* or MP_ALL_RANKS */
+    int32_t coordinate[MP_MAX_AXES];
+    const struct mp_nodes *nodes;  /* with a ledger and a topology, or else NULL */
+    struct mp_ledger *ledger;      /* NULL until a move is needed */
+    struct mp_decision *decisions; /* of earlier calls, or NULL; only with `costs_only` */
+} mp_op_context;
+
+/* Parses the mesh and checks the options, for all ranks and without resolving. */
+mp_status mp_op_context_init(mp_op_context *context, mp_arena *arena, mp_mesh_spec mesh,
+                             const mp_plan_options *options, mp_error *err);
+
+/* Errors name the operand's own fields. */
+mp_status mp_value_parse(const mp_op_context *context, const mp_operand *operand, mp_value *out);
+
+/* Notes that the value is now at hand in `layout` too, which it borrows. */
+void mp_value_add_copy(mp_value *value, const mp_layout *layout);
+/* Replaces the layouts that it borrows by copies in the arena. */
+mp_status mp_value_keep(const mp_op_context *context, mp_value *value);
+
+#endif

@@ -1,0 +1,65 @@
+#include "ops/ledger.h"
+
+#include "core/lists.h"
+#include "ops/moves.h"
+#include "ops/signature.h"
+#include "plan/attempt.h"
+
+enum { ENTRIES_FOR_A_CALL = 128, ENTRIES_FOR_A_PROGRAM = 4096, WORK_TO_BEGIN_A_PLAN = 32 };
+
+/* An entry gives way to a later one that falls on its place. */
+struct mp_ledger {
+    mp_priced *entries;
+    uint32_t count;
+};
+
+mp_status mp_ledger_open(mp_op_context *context)
+{
+    struct mp_ledger *ledger;
+    if (context->ledger)
+        return MP_OK;
+    MP_ZEROED(context->arena, ledger, 1, context->err);
+    ledger->count = context->costs_only ? ENTRIES_FOR_A_PROGRAM : ENTRIES_FOR_A_CALL;
+    MP_ZEROED(context->arena, ledger->entries, ledger->count, context->err);
+    if (mp_topology_given(&context->options.topology)) {
+        mp_problem problem;
+        mp_move_problem_init(context, &problem);
+        MP_TRY(mp_nodes_survey(context->arena, &problem, &context->nodes, context->err));
+    }
+    context->ledger = ledger;
+    return MP_OK;
+}
+
+mp_priced *mp_ledger_entry(const mp_op_context *context, const mp_problem *problem)
+{
+    uint8_t key[MP_PROBLEM_KEY_BYTES];
+    mp_digest digest = mp_digest_of(key, mp_problem_key(problem, key));
+    const struct mp_ledger *ledger = context->ledger;
+    mp_priced *entry = &ledger->entries[mp_digest_slot(digest, ledger->count)];
+    if (!mp_digest_equal(entry->problem, digest))
+        *entry = (mp_priced){.problem = digest, .failed_at = -1};
+    return entry;
+}
+
+mp_status mp_ledger_plan(const mp_op_context *context, const mp_problem *problem, mp_priced *entry,
+                         int64_t most, int64_t *work_left, mp_error *err)
+{
+    if (entry->planned || most <= entry->failed_at)
+        return MP_OK;
+    mp_arena_mark mark = mp_arena_here(context->arena);
+    mp_plan_terms terms = {*work_left - WORK_TO_BEGIN_A_PLAN, most, context->nodes};
+    const mp_plan *plan = NULL;
+    mp_status status = mp_plan_attempt(context->arena, problem, &terms, &plan, err);
+    *work_left = terms.work_left;
+    if (status == MP_OK && !plan && most < INT64_MAX)
+        entry->failed_at = most;
+    if (plan) {
+        entry->planned = true;
+        entry->cost = mp_plan_cost(plan);
+        entry->fingerprint = mp_plan_fingerprint(plan);
+        entry->plan = context->costs_only ? NULL : plan;
+    }
+    if (!entry->plan)
+        mp_arena_rewind(context->arena, mark);
+    return status;
+}
