@@ -1,64 +1,13 @@
+/* Runs the generator's stages in order. */
 #include "transfer/builder.h"
 
-#include <stdlib.h>
-
 enum {
-    STEPS_PER_REPORT = 1 << 16,
-    STAGE_COUNT = 3, /* bundles, the first try at the traffic, and the others */
     /* The part of the floor by which the busiest link may exceed it; more where tries are dear. */
     TOLERATED_SHARE = 50,
     DEARLY_TOLERATED_SHARE = 25,
     DEAR_STEPS = 1 << 22,
     SPARE_STEPS = 1 << 25, /* for further tries, beyond a few times those of the first */
 };
-
-/* Progress is in kinds of tensor, and then stages. */
-static mp_status report(mp_builder *b)
-{
-    b->next_report = b->steps + STEPS_PER_REPORT;
-    if (!mp_progress_report(b->progress, b->done, b->problem->kinds.count + STAGE_COUNT))
-        return mp_fail(b->err, MP_ECANCELLED, "planning the transfer was cancelled");
-    return MP_OK;
-}
-
-mp_status mp_builder_spend(mp_builder *b, int64_t steps)
-{
-    b->steps += steps;
-    b->too_large = b->steps > b->step_limit;
-    if (b->too_large)
-        return mp_fail(b->err, MP_ELIMIT,
-                       "tensors: planning takes more than the limit of %d steps; move the model in "
-                       "several parts",
-                       MP_MAX_TRANSFER_STEPS);
-    return b->steps < b->next_report ? MP_OK : report(b);
-}
-
-mp_status mp_builder_set(mp_builder *b, const int32_t *workers, int32_t count, int32_t *set)
-{
-    mp_tables *t = &b->tables;
-    MP_TRY(mp_intern(b->arena, &b->sets, workers, (size_t)count * sizeof *workers, set, b->err));
-    if (*set == t->sets.count) {
-        MP_PUSH(b->arena, t->sets, b->err, (mp_range){t->members.count, count});
-        MP_APPEND(b->arena, t->members, workers, count, b->err);
-    }
-    return mp_builder_spend(b, count);
-}
-
-mp_status mp_builder_scratch_set(mp_builder *b, int32_t *set)
-{
-    int32_t *workers = b->scratch.at, count = b->scratch.count, sorted = 1;
-    while (sorted < count && workers[sorted - 1] <= workers[sorted])
-        sorted++;
-    if (sorted < count)
-        qsort(workers, (size_t)count, sizeof *workers, mp_compare_int32);
-    b->scratch.count = 0;
-    return mp_builder_set(b, workers, count, set);
-}
-
-mp_set mp_builder_members(const mp_builder *b, int32_t set)
-{
-    return (mp_set){b->sets.items.at[set].data, b->tables.sets.at[set].count};
-}
 
 /* From deliveries to whole tables. */
 static mp_status plan_traffic(mp_builder *b, mp_transfer_cost *cost)
@@ -148,7 +97,7 @@ mp_status mp_transfer_build(mp_arena *arena, const mp_transfer_problem *problem,
     const mp_transfer_plan *plan;
     MP_TRY(plan_near_floor(&b, &plan));
     b.done++;
-    MP_TRY(report(&b));
+    MP_TRY(mp_builder_report(&b));
     *out = plan;
     return MP_OK;
 }

@@ -1,4 +1,4 @@
-/* The generator's stages. Each fills some of the plan's tables from the earlier ones. */
+/* What the generator's stages share while they fill a plan's tables. */
 #ifndef MESHPLAN_TRANSFER_BUILDER_H
 #define MESHPLAN_TRANSFER_BUILDER_H
 
@@ -51,12 +51,14 @@ typedef struct mp_builder {
     int32_t *party_of; /* for each bundle, or -1 */
     mp_deliveries deliveries;
     int64_t floor_bytes;
-    /* What each worker sends to other nodes: of its own node's data. NULL while routes give all
-     * takers equal work. */
+    /* What each worker sends abroad of its own node's data. NULL while routes give all takers equal
+     * work. */
     int64_t *sent;
     int32_t routes_in_floor; /* with `sent`: each route carries about this part of the floor */
 } mp_builder;
 
+/* Progress is in kinds of tensor, and then stages. */
+mp_status mp_builder_report(mp_builder *b);
 /* Counts work against the limit, and now and then reports progress. */
 mp_status mp_builder_spend(mp_builder *b, int64_t steps);
 
@@ -108,31 +110,6 @@ static inline const mp_delivery *mp_first_delivery(const mp_builder *b, const mp
     return delivery;
 }
 
-mp_status mp_list_workers(mp_builder *b);
-/* Appends a kind's patches, sources first. */
-mp_status mp_list_patches(mp_builder *b, int32_t kind);
-mp_status mp_cut_cells(mp_builder *b);
-mp_status mp_bundle_cells(mp_builder *b);
-mp_status mp_list_deliveries(mp_builder *b);
-mp_status mp_find_floor(mp_builder *b);
-/* Raises the floor to what the workers that send the most cannot leave to the others. */
-mp_status mp_tighten_floor(mp_builder *b, const int64_t *sent);
-/* Lets takers on a holder's node pass on what the holders are too busy to send. Sets `sent`. */
-mp_status mp_choose_outlets(mp_builder *b);
-/* `load` is all that each worker sends, and `excess` what each audience should be spared of
- * relaying. */
-mp_status mp_send_twice(mp_builder *b, int64_t *load, int64_t *excess);
-/* Serves each taker at home on its own, unless that would crowd the senders. */
-mp_status mp_split_home_deliveries(mp_builder *b);
-mp_status mp_choose_grain(mp_builder *b);
-mp_status mp_lay_routes(mp_builder *b);
-mp_status mp_deal_lanes(mp_builder *b);
-mp_status mp_add_shortcuts(mp_builder *b);
-mp_status mp_pace_rounds(mp_builder *b, mp_transfer_cost *cost);
-/* Puts new lanes in place of the plan's, which it leaves as they were, if any can take shifts. */
-mp_status mp_assign_shifts(mp_builder *b, int64_t busiest_link_bytes);
-mp_status mp_take_turns(mp_builder *b);
-
 /* The number of the audience with these sites, `at_home` and `outlet`. */
 mp_status mp_builder_audience(mp_builder *b, mp_audience wanted, int32_t *audience);
 
@@ -140,5 +117,32 @@ mp_status mp_builder_audience(mp_builder *b, mp_audience wanted, int32_t *audien
 mp_status mp_deliver_part(mp_builder *b, mp_delivery delivery, int64_t first, int64_t end);
 /* Sets each audience's `bytes` from the deliveries. */
 void mp_weigh_audiences(mp_builder *b);
+
+/* The stages, in order. */
+mp_status mp_list_workers(mp_builder *b);
+mp_status mp_cut_cells(mp_builder *b);
+mp_status mp_bundle_cells(mp_builder *b);
+mp_status mp_list_deliveries(mp_builder *b);
+mp_status mp_find_floor(mp_builder *b);
+/* Only after a first try. Lets takers on a holder's node pass on what the holders are too busy to
+ * send. Sets `sent`, and may raise the floor. */
+mp_status mp_choose_outlets(mp_builder *b);
+mp_status mp_split_home_deliveries(mp_builder *b);
+mp_status mp_choose_grain(mp_builder *b);
+mp_status mp_lay_routes(mp_builder *b);
+mp_status mp_deal_lanes(mp_builder *b);
+mp_status mp_add_shortcuts(mp_builder *b);
+/* Leaves the floor out of `cost`. */
+mp_status mp_pace_rounds(mp_builder *b, mp_transfer_cost *cost);
+
+/* Appends a kind's patches, sources first. */
+mp_status mp_list_patches(mp_builder *b, int32_t kind);
+/* Raises the floor to what the workers that send the most cannot leave to the others. */
+mp_status mp_tighten_floor(mp_builder *b, const int64_t *sent);
+/* `load` is all that each worker sends, and `excess` how much relaying to spare each audience. */
+mp_status mp_send_twice(mp_builder *b, int64_t *load, int64_t *excess);
+/* Puts new lanes in place of the plan's, which it leaves as they were, if any can take shifts. */
+mp_status mp_assign_shifts(mp_builder *b, int64_t busiest_link_bytes);
+mp_status mp_take_turns(mp_builder *b);
 
 #endif

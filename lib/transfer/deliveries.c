@@ -36,36 +36,6 @@ typedef struct sorter {
     mp_indices key, sites;
 } sorter;
 
-mp_status mp_builder_audience(mp_builder *b, mp_audience wanted, int32_t *audience)
-{
-    MP_PUSH(b->arena, b->scratch, b->err, wanted.at_home ? wanted.outlet : -1);
-    MP_APPEND(b->arena, b->scratch, wanted.sites.at, wanted.sites.count, b->err);
-    MP_TRY(mp_intern(b->arena, &b->audience_keys, b->scratch.at,
-                     (size_t)b->scratch.count * sizeof(int32_t), audience, b->err));
-    b->scratch.count = 0;
-    wanted.sites.at = (const int32_t *)b->audience_keys.items.at[*audience].data + 1;
-    if (*audience == b->audiences.count)
-        MP_PUSH(b->arena, b->audiences, b->err, wanted);
-    return mp_builder_spend(b, wanted.sites.count);
-}
-
-void mp_weigh_audiences(mp_builder *b)
-{
-    for (int32_t k = 0; k < b->audiences.count; k++)
-        b->audiences.at[k].bytes = 0;
-    for (int32_t i = 0; i < b->deliveries.count; i++)
-        b->audiences.at[b->deliveries.at[i].audience].bytes += b->deliveries.at[i].bytes;
-}
-
-mp_status mp_deliver_part(mp_builder *b, mp_delivery delivery, int64_t first, int64_t end)
-{
-    delivery.first_byte = first;
-    delivery.bytes = end - first;
-    if (first < end)
-        MP_PUSH(b->arena, b->deliveries, b->err, delivery);
-    return MP_OK;
-}
-
 static mp_status deliver(mp_builder *b, int32_t bundle, int32_t senders, int32_t audience)
 {
     MP_PUSH(b->arena, b->deliveries, b->err,

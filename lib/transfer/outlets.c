@@ -5,7 +5,7 @@
  * their own the four would send a quarter each; with ranks 4 to 7 as outlets, all send an eighth.
  *
  * Every sending is a job that some workers can share. Each job in turn is levelled over its
- * workers, given the others, and a few such sweeps come close to the best for all. */
+ * workers, given the others, and some such sweeps come close to the best for all. */
 #include "transfer/loads.h"
 
 enum {
@@ -82,6 +82,19 @@ static void unload(const balance *s, const job *j)
         s->b->sent[shares[i].worker] -= shares[i].bytes;
 }
 
+static void level_jobs(const balance *s)
+{
+    int64_t sweeps = mp_min(MOST_SWEEPS, LEAST_SWEEPS + SHARES_FOR_SWEEPS / (1 + s->shares.count));
+    for (int sweep = 0; sweep < sweeps; sweep++) {
+        for (int32_t i = s->jobs.count - 1; i >= 0; i--) {
+            const job *j = &s->jobs.at[i];
+            unload(s, j);
+            mp_level(s->b, s->b->sent, false, j->bytes, s->shares.at + j->shares.first,
+                     j->shares.count);
+        }
+    }
+}
+
 /* Makes a delivery at home go on from one of its takers to the audience abroad. */
 static mp_status extend_abroad(mp_builder *b, mp_delivery *home, int32_t outlet, int32_t abroad,
                                mp_indices *sites)
@@ -151,17 +164,10 @@ mp_status mp_choose_outlets(mp_builder *b)
     MP_TRY(list_relaying(&s));
     int32_t relays = s.jobs.count;
     MP_TRY(list_leaving(&s));
-    int64_t sweeps = mp_min(MOST_SWEEPS, LEAST_SWEEPS + SHARES_FOR_SWEEPS / (1 + s.shares.count));
-    for (int sweep = 0; sweep < sweeps; sweep++) {
-        for (int32_t i = s.jobs.count - 1; i >= 0; i--) {
-            const job *j = &s.jobs.at[i];
-            unload(&s, j);
-            mp_level(b, b->sent, false, j->bytes, s.shares.at + j->shares.first, j->shares.count);
-        }
-    }
+    level_jobs(&s);
     MP_TRY(mp_tighten_floor(b, b->sent));
-    int64_t *excess,
-        *load = mp_arena_copy(b->arena, b->sent, (size_t)b->tables.workers.count, sizeof *load);
+    int64_t *excess;
+    int64_t *load = mp_arena_copy(b->arena, b->sent, (size_t)b->tables.workers.count, sizeof *load);
     if (!load)
         return mp_arena_fail(b->arena, b->err);
     MP_TRY(find_excess(&s, relays, &excess));
