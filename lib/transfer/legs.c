@@ -25,14 +25,14 @@ static mp_status check_size(const finder *f, int64_t size, int64_t limit, const 
 
 static void tally_lane(const mp_tables *t, const mp_lane *lane, mp_tally *out)
 {
-    int64_t at = lane->begin, box[2 * MP_MAX_DIMS];
+    const mp_bundle *bundle = &t->bundles.at[lane->bundle];
+    mp_cursor cursor = mp_stream_seek(t, bundle, lane->begin);
+    mp_run run;
     for (int32_t slice = 0; slice < lane->shift.count; slice++) {
-        int64_t end = mp_slice_end(t, lane, slice, at);
-        for (out->messages += at < end; at < end; out->copies++) {
-            mp_run run = mp_stream_run(t, &t->bundles.at[lane->bundle], at, end, box);
-            at += run.volume * run.instances;
+        int64_t start = cursor.at, end = mp_slice_end(lane, slice);
+        for (; mp_stream_next(t, bundle, &cursor, &end, &run); out->copies++)
             out->boxes += run.instances;
-        }
+        out->messages += cursor.at > start;
     }
 }
 
@@ -41,7 +41,7 @@ static mp_status add_leg(finder *f, const mp_hop *hop, int32_t number)
     const mp_tables *t = f->tables;
     const mp_lane *lane = &t->lanes.at[number];
     MP_PUSH(f->arena, f->legs->list, f->err,
-            (mp_leg){lane->begin,
+            (mp_leg){mp_stream_seek(t, &t->bundles.at[lane->bundle], lane->begin),
                      *hop,
                      t->workers.at[hop->from].rank,
                      t->workers.at[hop->to].rank,

@@ -7,7 +7,7 @@
 
 /* One lane on one hop. */
 typedef struct mp_leg {
-    int64_t at; /* how far it has been written, in its bundle's stream */
+    mp_cursor written;
     mp_hop hop;
     int32_t from_rank, to_rank;
     int32_t lane, item_bytes;
@@ -27,12 +27,10 @@ typedef struct mp_legs {
 mp_status mp_legs_find(mp_arena *arena, const mp_tables *tables, int32_t rank, mp_legs *out,
                        mp_error *err);
 
-/* Where a slice ends, given where it starts. */
-static inline int64_t mp_slice_end(const mp_tables *t, const mp_lane *lane, int32_t slice,
-                                   int64_t at)
+/* A slice ends at the last cut up to here. */
+static inline int64_t mp_slice_end(const mp_lane *lane, int32_t slice)
 {
-    int64_t end = lane->begin + mp_fraction(lane->end - lane->begin, slice + 1, lane->shift.count);
-    return end > at ? mp_stream_snap(t, &t->bundles.at[lane->bundle], end) : at;
+    return lane->begin + mp_fraction(lane->end - lane->begin, slice + 1, lane->shift.count);
 }
 
 #endif

@@ -15,8 +15,9 @@
 enum { MOST_STRIPES = 8, STEPS_PER_STOP = 4 };
 /* Weighed routes are coarser than was asked for where they would be more than this. */
 enum { MOST_ROUTES_INTO_SITE = 1024, MOST_WEIGHED_STOPS = 1 << 19 };
-/* Early weighed routes know nothing of later ones, so all are laid again if there is time. */
-enum { MOST_REVISIONS = 4, STOPS_FOR_REVISIONS = 1 << 17 };
+/* Early weighed routes know nothing of later ones. So all are laid again if there is time, until no
+ * load passes the floor by more than a small part of it. */
+enum { MOST_REVISIONS = 4, STOPS_FOR_REVISIONS = 1 << 17, SETTLED_SHARE = 100 };
 
 typedef struct router {
     mp_builder *b;
@@ -162,6 +163,21 @@ static mp_status revise_routes(const router *r, const mp_audience *audience)
     return MP_OK;
 }
 
+static mp_status revise_all_routes(const router *r)
+{
+    const mp_builder *b = r->b;
+    int64_t revisions = mp_min(MOST_REVISIONS, STOPS_FOR_REVISIONS / (1 + b->tables.stops.count));
+    for (; revisions; revisions--) {
+        int64_t busiest = mp_max(mp_largest_load(b, r->sent), mp_largest_load(b, r->taken));
+        if (busiest <= b->floor_bytes + b->floor_bytes / SETTLED_SHARE)
+            break;
+        for (int32_t k = 0; k < b->audiences.count; k++)
+            if (is_weighed(b, &b->audiences.at[k]))
+                MP_TRY(revise_routes(r, &b->audiences.at[k]));
+    }
+    return MP_OK;
+}
+
 static mp_status lay_weighed_routes(const router *r, const mp_audience *audience)
 {
     mp_builder *b = r->b;
@@ -208,10 +224,5 @@ mp_status mp_lay_routes(mp_builder *b)
             MP_TRY(lay_even_routes(&r, &audiences[k]));
         audiences[k].routes = (mp_range){first, b->tables.routes.count - first};
     }
-    int64_t revisions = mp_min(MOST_REVISIONS, STOPS_FOR_REVISIONS / (1 + b->tables.stops.count));
-    for (; revisions; revisions--)
-        for (int32_t k = 0; k < b->audiences.count; k++)
-            if (is_weighed(b, &audiences[k]))
-                MP_TRY(revise_routes(&r, &audiences[k]));
-    return MP_OK;
+    return b->sent ? revise_all_routes(&r) : MP_OK;
 }

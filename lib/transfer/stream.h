@@ -17,16 +17,23 @@ int64_t mp_cell_unit(const mp_tables *tables, const mp_cell *cell);
 /* The last place, up to `position`, where the stream may be cut. */
 int64_t mp_stream_snap(const mp_tables *tables, const mp_bundle *bundle, int64_t position);
 
+typedef struct mp_cursor {
+    int64_t at;    /* a cut */
+    int32_t place; /* of its cell in the bundle */
+} mp_cursor;
+
+mp_cursor mp_stream_seek(const mp_tables *tables, const mp_bundle *bundle, int64_t cut);
+
 /* The same box in each of several instances of a cell. */
 typedef struct mp_run {
     const mp_cell *cell;
     int32_t first_instance, instances;
-    int64_t volume; /* of one box */
+    int64_t box[2 * MP_MAX_DIMS]; /* its start in the tensor, and its size */
 } mp_run;
 
-/* The longest run that starts at `begin` and goes no further than `end`, which are both cuts.
- * Writes its start in the tensor and then its size to `box`. */
-mp_run mp_stream_run(const mp_tables *tables, const mp_bundle *bundle, int64_t begin, int64_t end,
-                     int64_t *box);
+/* Moves the cursor over the longest run that ends by `*end`, or returns false if there is none.
+ * Once it is in the cell of `*end`, it moves that back to a cut. */
+bool mp_stream_next(const mp_tables *tables, const mp_bundle *bundle, mp_cursor *cursor,
+                    int64_t *end, mp_run *run);
 
 #endif

@@ -29,8 +29,7 @@ static const mp_patch *patch_of(const mp_tables *t, mp_range patches, int32_t wo
     return &t->patches.at[*listed];
 }
 
-/* `box` is the run's start in the tensor, and its size. */
-static void write_run(speller *s, const mp_hop *hop, const mp_run *run, const int64_t *box)
+static void write_run(speller *s, const mp_hop *hop, const mp_run *run)
 {
     const mp_tables *t = &s->tables;
     const mp_cell *cell = run->cell;
@@ -47,7 +46,7 @@ static void write_run(speller *s, const mp_hop *hop, const mp_run *run, const in
     out->dst_firsts[copy] = first + written->slot * kind->instances;
     out->relays[copy] = relay;
     int ndim = kind->form->ndim, stride = t->problem->ndim;
-    const int64_t *numbers = t->numbers.at;
+    const int64_t *numbers = t->numbers.at, *box = run->box;
     for (int dim = 0; dim < stride; dim++) {
         int64_t src = 0, dst = 0, size = 1;
         if (dim < ndim) {
@@ -66,25 +65,23 @@ static void write_slice(speller *s, mp_leg *on, int32_t slice, int32_t first_mes
 {
     const mp_tables *t = &s->tables;
     const mp_lane *lane = &t->lanes.at[on->lane];
-    int64_t end = mp_slice_end(t, lane, slice, on->at), box[2 * MP_MAX_DIMS];
-    if (end == on->at)
-        return;
     output *out = &s->out;
+    int32_t first_copy = out->copies;
+    int64_t start = on->written.at, end = mp_slice_end(lane, slice);
+    for (mp_run run; mp_stream_next(t, &t->bundles.at[lane->bundle], &on->written, &end, &run);)
+        write_run(s, &on->hop, &run);
+    if (out->copies == first_copy)
+        return;
     int32_t message = out->messages - 1;
     if (message < first_message || out->from[message] != on->from_rank ||
         out->to[message] != on->to_rank) {
         message = out->messages++;
         out->from[message] = on->from_rank;
         out->to[message] = on->to_rank;
-        out->message_starts[message] = out->copies;
+        out->message_starts[message] = first_copy;
         out->message_bytes[message] = 0;
     }
-    out->message_bytes[message] += (end - on->at) * on->item_bytes;
-    while (on->at < end) {
-        mp_run run = mp_stream_run(t, &t->bundles.at[lane->bundle], on->at, end, box);
-        write_run(s, &on->hop, &run, box);
-        on->at += run.volume * run.instances;
-    }
+    out->message_bytes[message] += (on->written.at - start) * on->item_bytes;
 }
 
 static void write_rounds(speller *s, int32_t rounds)

@@ -77,6 +77,7 @@ def deepseek(bench):
         "experts cut to 32 x tp8": WeightSync("DeepSeek-V3", 4, 8, 8, 32, 8, experts="sliced"),
         "FSDP to 32 x tp8": FSDP_DEEPSEEK,
         "FSDP to tp256": dataclasses.replace(FSDP_DEEPSEEK, engines=1, engine_tp=256),
+        "FSDP among 32 x tp8": dataclasses.replace(FSDP_DEEPSEEK, colocated=True),
     }.items():
         lines = views(bench, sync, some_ranks(bench, sync))
         name = f"DeepSeek-V3, 256 to 256, {name}"
