@@ -1,7 +1,10 @@
 """DTensor's redistribution planners, run alone on a fake process group."""
 
+import contextlib
 import itertools
 import math
+import signal
+import time
 
 import torch
 import torch.distributed as dist
@@ -10,6 +13,8 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import Replicate, Shard, _redistribute
 from torch.distributed.tensor._dtensor_spec import DTensorSpec, ShardOrderEntry, TensorMeta
 from torch.testing._internal.distributed.fake_pg import FakeStore
+
+LONGEST_SEARCH_S = 0.15
 
 
 def spec(mesh, case, layout):
@@ -41,15 +46,35 @@ def for_each(cases, measure):
     return [results[case] for case in cases]
 
 
+@contextlib.contextmanager
+def stopped_after(limit_seconds):
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    start = time.monotonic()
+    try:
+        signal.setitimer(signal.ITIMER_REAL, limit_seconds)
+        yield
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    except KeyboardInterrupt:
+        if time.monotonic() - start < limit_seconds:
+            raise
+
+
 def uncached_seconds(cases, search):
-    """From specs that are already built. Short plans are timed again, to warm the interpreter."""
+    """From specs that are already built. Short plans are timed again, to warm the interpreter.
+
+    A long search is cut off, which can only flatter DTensor, and leaves a median below it as it is.
+    """
 
     def measure(_, source, target):
         def plan():
             _redistribute._gen_transform_infos_non_cached(source, target, search)
 
+        def bounded_plan():
+            with stopped_after(LONGEST_SEARCH_S):
+                plan()
+
         forget = _redistribute.clear_redistribute_planner_cache
-        first = seconds(plan, before=forget)
+        first = seconds(bounded_plan, before=forget)
         return seconds(plan, 5, before=forget) if first < 2e-3 else first
 
     return for_each(cases, measure)

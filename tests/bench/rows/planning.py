@@ -34,7 +34,7 @@ def stored_beside_dtensor(bench):
 
 @benchmark
 def drawn_beside_dtensor(bench):
-    for (ranks, meshes), count in zip(cases.SCALES.items(), [500, 60], strict=True):
+    for (ranks, meshes), count in zip(cases.SCALES.items(), [500, 100], strict=True):
         drawn = cases.draw(bench.random(), meshes, count // bench.size(4, 1))
         yield from rows_beside_dtensor(bench, f"{ranks} ranks", drawn, "any")
 

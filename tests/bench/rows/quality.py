@@ -36,7 +36,7 @@ def count_row(name, faulty):
 def beside_dtensor(bench):
     from peers import dtensor
 
-    drawn = moving_cases(bench, cases.SMALL_MESHES, bench.size(100, 500))
+    drawn = moving_cases(bench, cases.SMALL_MESHES, bench.size(100, 300))
     yield traffic_row(bench, drawn, "any", "DTensor", dtensor.traffic(drawn, search=False))
     searched = dtensor.traffic(drawn, search=True)
     yield traffic_row(bench, drawn, "classic", "DTensor's search", searched)
@@ -46,7 +46,7 @@ def beside_dtensor(bench):
 def beside_xla(bench):
     from peers import xla
 
-    drawn = moving_cases(bench, cases.SMALL_MESHES, bench.size(60, 500))
+    drawn = moving_cases(bench, cases.SMALL_MESHES, bench.size(60, 250))
     theirs = xla.traffic_by_case(drawn)
     row = traffic_row(bench, list(theirs), "collective", "XLA", list(theirs.values()))
     if aborted := len(drawn) - len(theirs):
