@@ -145,7 +145,7 @@ def propagate(
     topology: Topology | None = None,
     progress: Progress | None = None,
 ) -> Propagation:
-    """Resolve each call in turn, starting from `tensors`, and add up what must move."""
+    """Resolve the calls together, starting from `tensors`, and add up what must move."""
     mesh = _mesh_of(tensors.values(), (layout for call in calls for layout in call.wanted))
     request = {
         "tensors": [{"name": name} | _operand_to_json(t) for name, t in tensors.items()],

@@ -131,7 +131,7 @@ class Team:
         return bool(verdict.item())
 
     def _post(self, number: int) -> tuple[torch.Tensor, dist.Work]:
-        """An all-gather, since by default no data moves by gloo's, and none can be taken for it."""
+        """An all-gather, which on gloo carries no tensor by default, and so is mistaken for none."""
         numbers = torch.empty(len(self.group.ranks), dtype=torch.int64, device=self.device)
         own = numbers.new_tensor([number])
         work = dist.all_gather_single(numbers, own, self.group.process_group, async_op=True)
