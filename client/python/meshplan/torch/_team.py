@@ -131,7 +131,7 @@ class Team:
         return bool(verdict.item())
 
     def _post(self, number: int) -> tuple[torch.Tensor, dist.Work]:
-        """An all-gather, which on gloo carries no tensor by default, and so is mistaken for none."""
+        """An all-gather, since on gloo no step is one by default, and none can be taken for it."""
         numbers = torch.empty(len(self.group.ranks), dtype=torch.int64, device=self.device)
         own = numbers.new_tensor([number])
         work = dist.all_gather_single(numbers, own, self.group.process_group, async_op=True)
