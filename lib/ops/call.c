@@ -84,6 +84,8 @@ static mp_status type_result(mp_rule *rule, const mp_dtype **dtype)
     MP_TRY(mp_arg_text(rule, "dtype", &cast));
     if (cast)
         return mp_dtype_parse("args.dtype", cast, dtype, rule->err);
+    if (*dtype && row->result == MP_RESULT_MAGNITUDE)
+        *dtype = mp_dtype_real_part(*dtype);
     if (*dtype && mp_dtype_inexact(*dtype))
         return MP_OK;
     if (row->result == MP_RESULT_INEXACT && !mp_arg_find(rule, "rounding_mode"))

@@ -37,6 +37,13 @@ bool mp_dtype_boolean(const mp_dtype *dtype)
     return category_of(dtype) == BOOLEAN;
 }
 
+const mp_dtype *mp_dtype_real_part(const mp_dtype *dtype)
+{
+    if (category_of(dtype) != COMPLEX)
+        return dtype;
+    return mp_dtype_named(dtype->bytes == 4 ? "f16" : dtype->bytes == 8 ? "f32" : "f64");
+}
+
 const mp_dtype *mp_dtype_of_number(const mp_arg *number)
 {
     return mp_dtype_named(number->kind == MP_ARG_BOOL  ? "bool"

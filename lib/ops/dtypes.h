@@ -10,6 +10,9 @@ const mp_dtype *mp_dtype_named(const char *name);
 bool mp_dtype_inexact(const mp_dtype *dtype);
 bool mp_dtype_boolean(const mp_dtype *dtype);
 
+/* Of the parts of a complex type; any other is its own. */
+const mp_dtype *mp_dtype_real_part(const mp_dtype *dtype);
+
 const mp_dtype *mp_dtype_of_number(const mp_arg *number);
 
 typedef enum mp_type_weight { MP_OF_NUMBER, MP_OF_SCALAR, MP_OF_TENSOR } mp_type_weight;

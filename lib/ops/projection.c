@@ -2,6 +2,7 @@
 #include "ops/choice.h"
 #include "ops/regroup.h"
 #include "ops/table.h"
+#include "ops/windows.h"
 
 #include <string.h>
 

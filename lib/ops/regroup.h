@@ -19,11 +19,6 @@ bool mp_regroup(const mp_mesh *mesh, mp_run from, const mp_sharding *given, mp_r
 /* Whether the two cut `extent` into the same tiles, however they are spelled. */
 bool mp_same_tiles(const mp_mesh *mesh, int64_t extent, const mp_sharding *a, const mp_sharding *b);
 
-/* The sharding of a window that consists of whole blocks of `whole`; false for any other. */
-bool mp_window_project(const mp_sharding *whole, int64_t extent, mp_span window, mp_sharding *out);
-/* The sharding of `extent` that repeats the blocks of one of its windows. */
-bool mp_window_lift(const mp_sharding *window, int64_t length, int64_t extent, mp_sharding *out);
-
 /* The product of its axes and block counts. It saturates. */
 int64_t mp_sharding_pieces(const mp_mesh *mesh, const mp_sharding *sharding);
 

@@ -93,8 +93,7 @@ static mp_status explain_failure(const contest *c, mp_error *err)
                    "keep a pending reduction but not gain one");
 }
 
-/* Turns the choice as it was read into the cheapest, and notes that in `*record` if it is another.
- */
+/* Turns the choice as it was read into the cheapest. If that is another, it goes into `*record`. */
 static mp_status find_cheapest(mp_rule *rule, mp_choice *choice, mp_candidate *record)
 {
     contest c;

@@ -1,5 +1,5 @@
-/* A best-first walk from the layouts that the request names. It covers small spaces whole; in large
- * ones it ends when neighbourhood after neighbourhood has held nothing better. */
+/* A best-first walk from the layouts that the request names. It ends when
+ * neighbourhood after neighbourhood has held nothing better. */
 #include "ops/survey.h"
 
 #include "core/heap.h"
@@ -9,7 +9,8 @@ enum {
     PROSPECTS_FOR_AN_AXIS = 256,
     TENSOR_GUESSES = 1 << 18, /* prospects x tensors, which bounds calls with many tensors */
     WORK_TO_VISIT = 1,
-    PATIENCE = 64,
+    PATIENCE = 64,  /* neighbourhoods with nothing better, before the walk ends */
+    SURE_HASTE = 6, /* so many times fewer, where the best guess is a floor */
 };
 
 static bool guessed_cheaper(const void *context, const void *a, const void *b)
@@ -65,7 +66,7 @@ static int disappointment(const mp_rating *best)
 {
     if (!mp_rating_legal(best))
         return 0;
-    return best->least_bytes == best->of[MP_RATE_BYTES] ? 6 : 1;
+    return best->least_bytes == best->of[MP_RATE_BYTES] ? SURE_HASTE : 1;
 }
 
 static void walk(mp_survey *survey)

@@ -25,7 +25,7 @@ typedef struct mp_survey {
 /* Takes its memory from the request's arena, and its work from the rater's. */
 mp_status mp_survey_run(mp_survey *survey, mp_rater *rater);
 
-/* The legal prospects one by one, the best guess first; NULL after the last. */
+/* The legal prospects, one by one, the best guess first; NULL after the last. */
 const mp_prospect *mp_survey_next(mp_survey *survey);
 
 #endif

@@ -276,7 +276,7 @@ static const mp_op_row rows[] = {
     ROW("round", "Round", increasing, "decimals?"),
     ROW("trunc", "Trunc", increasing, ""),
     ROW("sign", "Sign", signum, ""),
-    ROW("abs", "Abs", multiplicative, ""),
+    ROW("abs", "Abs", multiplicative, "", .result = MP_RESULT_MAGNITUDE),
     ROW("square", "Square", multiplicative, ""),
     ROW("reciprocal", "Reciprocal", multiplicative, "", INEXACT),
     ROW("sqrt", "Sqrt", unary, "", INEXACT),

@@ -24,10 +24,11 @@ typedef struct mp_op_kind {
 } mp_op_kind;
 
 typedef enum mp_op_result {
-    MP_RESULT_PROMOTED, /* the widest of the inputs' types */
-    MP_RESULT_INEXACT,  /* the same, but f32 for integers */
-    MP_RESULT_SUMMED,   /* the same, but i64 for integers */
-    MP_RESULT_COMPARED, /* bool, once the inputs are promoted */
+    MP_RESULT_PROMOTED,  /* the widest of the inputs' types */
+    MP_RESULT_INEXACT,   /* the same, but f32 for integers */
+    MP_RESULT_SUMMED,    /* the same, but i64 for integers */
+    MP_RESULT_COMPARED,  /* bool, once the inputs are promoted */
+    MP_RESULT_MAGNITUDE, /* the input's, but real for a complex one */
 } mp_op_result;
 
 typedef struct mp_op_row {

@@ -110,6 +110,20 @@ def request(op, mesh, inputs, args=None, **more):
     return {"op": op, "mesh": str(mesh), "inputs": operands, "args": args or {}, **more}
 
 
+def call(op, *inputs, mesh="a=2,b=2", args=None, **more):
+    """An input is "SHAPE LAYOUT", as in "4x8 a,None"; with no layout it is whole."""
+    operands = []
+    for text in inputs:
+        extents, _, layout = text.partition(" ")
+        shape = [int(extent) for extent in extents.split("x") if extent]
+        operands.append((shape, layout or ",".join(["None"] * len(shape))))
+    return request(op, mesh, operands, args, **more)
+
+
+def with_args(op, *inputs, **args):
+    return call(op, *inputs, args=args)
+
+
 def reachable(mesh, shape, given):
     """Every plain layout, with each choice of the reductions to keep."""
     for layout in every_layout(mesh, shape):

@@ -2,9 +2,9 @@
  * may be sharded where the factor's blocks line up with it. */
 #include "core/arithmetic.h"
 #include "ops/args.h"
-#include "ops/regroup.h"
 #include "ops/shares.h"
 #include "ops/table.h"
+#include "ops/windows.h"
 
 #include <inttypes.h>
 
