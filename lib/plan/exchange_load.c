@@ -3,8 +3,10 @@
 #include "plan/overlap.h"
 
 enum {
-    RANKS_PER_WORK = 2,  /* ranks whose loads take as long to find as a search move */
-    PAIRS_PER_WORK = 16, /* and likewise pairs of ranks on a node */
+    SETUP_WORK = 30,
+    RANKS_PER_WORK = 2,    /* ranks whose loads take as long to find as a search move */
+    PAIRS_PER_WORK = 16,   /* and likewise pairs of ranks on a node */
+    OVERLAPS_PER_WORK = 4, /* and those of them whose tiles overlap */
 };
 
 typedef struct meter {
@@ -14,13 +16,14 @@ typedef struct meter {
     mp_wide *share;  /* by source tile */
     int64_t *sent;   /* by source tile and then sender; it saturates, and then stays */
     int64_t *lacked; /* by target position */
+    int64_t overlaps_inside;
 } meter;
 
-/* A sender on the node being looked at. */
+/* A receiver on the node being looked at. */
 typedef struct neighbour {
-    uint64_t key;
-    mp_stretch dealt;
-    int64_t sent, sent_inside;
+    uint64_t held; /* the key of its own source tile, which nobody sends it */
+    int32_t tile, copy;
+    int64_t lacked, received_inside;
 } neighbour;
 
 typedef struct link_loads {
@@ -38,6 +41,11 @@ struct mp_measured_leg {
 static int32_t rank_count(const meter *m, int end)
 {
     return m->dealing.side[end].mesh->rank_count;
+}
+
+static int64_t *sent_by(const meter *m, int32_t tile)
+{
+    return m->sent + (size_t)tile * (size_t)m->dealing.senders;
 }
 
 static int64_t count_blocks(const meter *m)
@@ -80,7 +88,7 @@ static bool deal_lines(meter *m)
 /* Takes what a receiver holds of `tile` off the loads of the senders that it was dealt to. */
 static void excuse_senders(meter *m, int32_t tile, const mp_overlap *held, int32_t copy)
 {
-    int64_t *sent = m->sent + (size_t)tile * (size_t)m->dealing.senders;
+    int64_t *sent = sent_by(m, tile);
     if (m->dealing.senders == 1) {
         *sent -= *sent < INT64_MAX ? held->volume : 0;
         return;
@@ -117,20 +125,17 @@ static bool find_lacks(meter *m)
     return m->lacked;
 }
 
-/* Lists those of the node's source positions that have something to send. */
-static neighbour *list_neighbours(const meter *m, const mp_buckets *positions, int32_t node,
-                                  neighbour *out)
+/* Lists those of the node's target positions that lack something; returns the end of the list. */
+static neighbour *list_neighbours(const meter *m, int32_t node, neighbour *out)
 {
-    const mp_tiling *from = &m->overlaps.end[MP_FROM];
+    const mp_buckets *positions = &m->planner->nodes->of[MP_TO].positions;
+    const mp_tiling *from = &m->overlaps.end[MP_FROM], *to = &m->overlaps.end[MP_TO];
     for (int32_t i = positions->starts[node]; i < positions->starts[node + 1]; i++) {
-        int32_t tile = from->tile[positions->order[i]],
-                replica = from->replica[positions->order[i]];
-        if (replica >= m->dealing.senders)
-            continue;
-        mp_wide share = m->share[tile], start = share * (uint32_t)replica;
-        int64_t sent = m->sent[(size_t)tile * (size_t)m->dealing.senders + (size_t)replica];
-        *out = (neighbour){from->key[tile], {start, start + share}, sent, 0};
-        out += sent > 0;
+        int32_t position = positions->order[i];
+        int32_t holder = mp_position_across(&m->dealing, MP_FROM, position);
+        *out = (neighbour){holder < 0 ? UINT64_MAX : from->key[from->tile[holder]],
+                           to->tile[position], to->replica[position], m->lacked[position], 0};
+        out += out->lacked > 0;
     }
     return out;
 }
@@ -147,22 +152,28 @@ static int64_t dealt_part(const meter *m, const mp_overlap *overlap, int32_t cop
     return mp_overlap_before(&m->overlaps, overlap, copies, copy, dealt.stop, &next) - earlier;
 }
 
-/* What a receiver gets from its neighbours, which is added to what each of them sends inside. */
-static int64_t receive_inside(const meter *m, int32_t receiver, neighbour *first, neighbour *end)
+/* What a sender sends to its neighbours, which is added to what each of them receives inside. */
+static int64_t send_inside(meter *m, int32_t tile, int32_t sender, neighbour *first, neighbour *end)
 {
-    const mp_tiling *from = &m->overlaps.end[MP_FROM], *to = &m->overlaps.end[MP_TO];
-    int32_t wanted = to->tile[receiver],
-            holder = mp_position_across(&m->dealing, MP_FROM, receiver);
-    uint64_t held = holder < 0 ? UINT64_MAX : from->key[from->tile[holder]];
+    uint64_t key = m->overlaps.end[MP_FROM].key[tile];
+    mp_wide share = m->share[tile], start = share * (uint32_t)sender;
+    mp_overlap overlap;
+    int32_t found_for = -1; /* neighbours often want copies of one tile */
+    bool overlaps = false;
     int64_t inside = 0;
-    for (neighbour *sender = first; sender < end; sender++) {
-        mp_overlap overlap;
-        if (!mp_may_overlap(&m->overlaps, sender->key, wanted) || sender->key == held ||
-            !mp_overlap_find(&m->overlaps, sender->key, wanted, &overlap))
+    for (neighbour *receiver = first; receiver < end; receiver++) {
+        if (!mp_may_overlap(&m->overlaps, key, receiver->tile) || receiver->held == key)
             continue;
-        int64_t part = dealt_part(m, &overlap, to->replica[receiver], sender->dealt);
-        sender->sent_inside = mp_saturating_add(sender->sent_inside, part);
-        inside += part;
+        if (receiver->tile != found_for) {
+            found_for = receiver->tile;
+            overlaps = mp_overlap_find(&m->overlaps, key, found_for, &overlap);
+            m->overlaps_inside++;
+        }
+        int64_t part =
+            overlaps ? dealt_part(m, &overlap, receiver->copy, (mp_stretch){start, start + share})
+                     : 0;
+        receiver->received_inside += part;
+        inside = mp_saturating_add(inside, part);
     }
     return inside;
 }
@@ -173,29 +184,40 @@ static void note_load(link_loads *busiest, int64_t load, int64_t inside)
     busiest->inter = mp_max(busiest->inter, load - inside);
 }
 
-static bool part_by_links(const meter *m, bool relay, mp_exchange_load *out)
+static void load_node(meter *m, const mp_buckets *senders, int32_t node, neighbour *first,
+                      link_loads *busiest, mp_exchange_load *out)
+{
+    const mp_tiling *from = &m->overlaps.end[MP_FROM];
+    neighbour *end = list_neighbours(m, node, first);
+    for (int32_t i = senders->starts[node]; i < senders->starts[node + 1]; i++) {
+        int32_t tile = from->tile[senders->order[i]], sender = from->replica[senders->order[i]];
+        int64_t sent = sender < m->dealing.senders ? sent_by(m, tile)[sender] : 0;
+        if (sent)
+            note_load(busiest, sent, send_inside(m, tile, sender, first, end));
+    }
+    for (const neighbour *receiver = first; receiver < end; receiver++) {
+        note_load(busiest, receiver->lacked, receiver->received_inside);
+        out->intra_node += (uint64_t)receiver->received_inside;
+        out->inter_node += (uint64_t)(receiver->lacked - receiver->received_inside);
+    }
+}
+
+static bool part_by_links(meter *m, bool relay, mp_exchange_load *out)
 {
     const mp_nodes *nodes = m->planner->nodes;
-    const mp_buckets *senders = &nodes->of[relay ? MP_TO : MP_FROM].positions;
-    const mp_buckets *receivers = &nodes->of[MP_TO].positions;
-    neighbour *first = mp_planner_alloc(m->planner, (size_t)nodes->fullest, sizeof *first);
-    if (!first)
+    neighbour *room = mp_planner_alloc(m->planner, (size_t)nodes->fullest, sizeof *room);
+    if (!room)
         return false;
     link_loads busiest = {0, 0};
-    for (int32_t node = 0; node < nodes->count; node++) {
-        neighbour *end = list_neighbours(m, senders, node, first);
-        for (int32_t i = receivers->starts[node]; i < receivers->starts[node + 1]; i++) {
-            int64_t lacked = m->lacked[receivers->order[i]], inside = lacked;
-            if (lacked && nodes->count > 1)
-                inside = receive_inside(m, receivers->order[i], first, end);
-            note_load(&busiest, lacked, inside);
-            out->intra_node += (uint64_t)inside;
-            out->inter_node += (uint64_t)(lacked - inside);
-        }
-        for (const neighbour *sender = first; sender < end; sender++)
-            note_load(&busiest, sender->sent,
-                      nodes->count > 1 ? sender->sent_inside : sender->sent);
+    if (nodes->count == 1) {
+        busiest.intra = out->busiest;
+        for (int32_t position = 0; position < rank_count(m, MP_TO); position++)
+            out->intra_node += (uint64_t)m->lacked[position];
     }
+    m->overlaps_inside = 0;
+    for (int32_t node = 0; nodes->count > 1 && node < nodes->count; node++)
+        load_node(m, &nodes->of[relay ? MP_TO : MP_FROM].positions, node, room, &busiest, out);
+    m->planner->work += m->overlaps_inside / OVERLAPS_PER_WORK;
     out->time_ns = mp_link_time(m->planner, MP_STEP_EXCHANGE, busiest.intra, busiest.inter);
     return true;
 }
@@ -222,7 +244,7 @@ static bool measure(meter *m, bool relay, bool by_link, mp_exchange_load *out)
 static int64_t work_to_measure(const meter *m, bool by_link, int64_t blocks)
 {
     int64_t ranks = mp_max(rank_count(m, MP_FROM), rank_count(m, MP_TO));
-    int64_t work = ranks / RANKS_PER_WORK;
+    int64_t work = SETUP_WORK + ranks / RANKS_PER_WORK;
     if (by_link && m->planner->nodes->count > 1)
         work += ranks * m->planner->nodes->fullest / PAIRS_PER_WORK;
     return blocks > ranks ? 3 * work : work;
@@ -246,6 +268,7 @@ bool mp_exchange_measure(mp_planner *planner, const mp_leg *leg, bool by_link,
         planner->too_many_blocks = true;
         return false;
     }
+    int64_t work_before = planner->work;
     if (!mp_planner_spend(planner, work_to_measure(&m, by_link, blocks)))
         return false;
     struct mp_measured_leg *known = mp_planner_alloc(planner, 1, sizeof *known);
@@ -253,6 +276,7 @@ bool mp_exchange_measure(mp_planner *planner, const mp_leg *leg, bool by_link,
     if (!known || !measure(&m, leg->relay, by_link, out))
         return false;
     mp_arena_rewind(planner->arena, mark);
+    planner->measuring_work += planner->work - work_before;
     *known = (struct mp_measured_leg){planner->measured_legs, *leg, by_link, *out};
     planner->measured_legs = known;
     return true;

@@ -1,10 +1,14 @@
 /* Runs the generators, skipping each that cannot win. */
-#include "plan/planner.h"
+#include "plan/exchange.h"
+
+/* Costing an uneven exchange takes a pass over the ranks. Past this much of that work, a search's
+ * routes are compared by a rough figure, and only the best of them is costed, at the end. */
+enum { MEASURING_BUDGET = 8000 };
 
 /* Where the generators aim: at the target, or at its fan-out, which one more step completes. */
 typedef struct aim {
     mp_digits digits;
-    bool fanned_out;
+    bool fanned_out, by_exchange;
 } aim;
 
 static void arrive(mp_planner *planner, const mp_route *route, aim reached)
@@ -21,12 +25,12 @@ static bool offer_closed_forms(mp_planner *planner, const mp_route *route, aim t
     const mp_route *found = mp_route_nested(planner, route, to.digits);
     bool nested = found;
     if (!nested)
-        found = mp_route_permuted(planner, route, to.digits, planner->may_exchange);
+        found = mp_route_permuted(planner, route, to.digits, to.by_exchange);
     arrive(planner, found, to);
     if (found && (nested || (found->score.demand == MP_NEEDS_WHOLE_AXES && !planner->timed)) &&
         found->score.traffic - route->score.traffic <= planner->target_tile)
         return true;
-    if (!planner->may_exchange)
+    if (!to.by_exchange)
         arrive(planner, mp_route_two_hops(planner, route, to.digits), to);
     return false;
 }
@@ -46,7 +50,7 @@ static bool finish_at(mp_planner *planner, const mp_route *route, aim to)
     bool closed_form = planner->one_mesh && !planner->classic && !uneven && !route->uneven_dims;
     if (closed_form && offer_closed_forms(planner, route, to))
         return true;
-    if (!planner->may_exchange)
+    if (!to.by_exchange)
         return false;
     bool exchanged = offer_exchange(planner, route, to);
     /* With blocks, every rank may hold some of its target already, and unevenly. Fewer replicas to
@@ -56,13 +60,46 @@ static bool finish_at(mp_planner *planner, const mp_route *route, aim to)
     return exchanged && (closed_form || planner->needs_exchange);
 }
 
+static bool finish(mp_planner *planner, const mp_route *route, bool by_exchange)
+{
+    if (planner->fan_out.count)
+        finish_at(planner, route, (aim){planner->fan_out, true, by_exchange});
+    return finish_at(planner, route, (aim){planner->target, false, by_exchange});
+}
+
+static bool exchange_is_dear(const mp_planner *planner, const mp_route *route)
+{
+    int32_t ranks =
+        (int32_t)mp_max(planner->mesh->rank_count, planner->problem->dst.mesh.rank_count);
+    return planner->may_exchange && planner->measuring_work + ranks > MEASURING_BUDGET &&
+           (!planner->even || !planner->one_mesh || route->uneven_dims ||
+            !mp_leaves_a_rank_nothing(route->leg.after, planner->target));
+}
+
+static void postpone_exchange(mp_planner *planner, const mp_route *route)
+{
+    mp_leg leg = {MP_STEP_EXCHANGE, .before = route->leg.after, .after = planner->target};
+    mp_dealing dealing;
+    mp_dealing_init(&dealing, planner->problem, &leg);
+    int64_t load =
+        mp_max(planner->target_tile, mp_saturate(mp_dealing_share(&dealing, route->tile)));
+    int64_t cost = planner->timed ? mp_saturating_add(route->score.time_ns,
+                                                      mp_link_time(planner, leg.op, 0, load))
+                                  : mp_saturating_add(route->score.traffic, load);
+    if (!planner->postponed || cost < planner->postponed_cost) {
+        planner->postponed = route;
+        planner->postponed_cost = cost;
+    }
+}
+
 bool mp_planner_finish(mp_planner *planner, const mp_route *route)
 {
     if (!route)
         return false;
-    if (planner->fan_out.count)
-        finish_at(planner, route, (aim){planner->fan_out, true});
-    return finish_at(planner, route, (aim){planner->target, false});
+    bool postpones = exchange_is_dear(planner, route);
+    if (postpones)
+        postpone_exchange(planner, route);
+    return finish(planner, route, planner->may_exchange && !postpones);
 }
 
 static mp_status refuse_without_exchange(const mp_planner *planner, mp_error *err)
@@ -107,10 +144,12 @@ static const mp_route *find_best(mp_planner *planner)
     if (planner->timed && !planner->classic && planner->nodes->count > 1 &&
         mp_fan_out(planner, &fan_out))
         planner->fan_out = mp_digits_of(&fan_out);
-    if (planner->pending_axes || !mp_planner_finish(planner, planner->start))
+    if (planner->pending_axes || !finish(planner, planner->start, planner->may_exchange))
         mp_search(planner, MP_LEAST_TRAFFIC);
     if (planner->timed && (planner->pending_axes || !planner->needs_exchange))
         mp_search(planner, MP_LEAST_TIME);
+    if (planner->postponed)
+        finish(planner, planner->postponed, true);
     planner->fan_out = (mp_digits){NULL, 0};
     return planner->best[planner->timed ? MP_LEAST_TIME : MP_LEAST_TRAFFIC];
 }

@@ -56,8 +56,11 @@ typedef struct mp_planner {
     mp_digits fan_out;     /* with a topology: the target cut further inside each node, or empty */
     const mp_nodes *nodes; /* with a topology */
     const mp_route *start, *best[MP_OBJECTIVE_COUNT];
+    const mp_route *postponed; /* still to be finished by an exchange, at about this cost: */
+    int64_t postponed_cost;
 
-    int64_t work; /* effort so far, in search moves: budgets never depend on a clock */
+    int64_t work;           /* effort so far, in search moves: budgets never depend on a clock */
+    int64_t measuring_work; /* the part of that which went into exchanges */
     const mp_plan_terms *terms; /* or NULL */
     const struct mp_checked_group *checked_groups;
     const struct mp_measured_leg *measured_legs;
@@ -74,6 +77,12 @@ mp_status mp_planner_describe(mp_planner *planner, mp_arena *arena, const mp_pro
                               mp_error *err);
 /* On failure, notes it for mp_planner_run to report; every later call then fails too. */
 void *mp_planner_alloc(mp_planner *planner, size_t count, size_t item_bytes);
+/* The rest of the work, which searches budget. */
+static inline int64_t mp_search_work(const mp_planner *planner)
+{
+    return planner->work - planner->measuring_work;
+}
+
 /* Counts work that is about to be done; false, having given up, if the terms do not allow it. */
 bool mp_planner_spend(mp_planner *planner, int64_t work);
 /* Whether they allow a plan that costs `least` by the objective; if not, gives up. */

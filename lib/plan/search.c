@@ -116,7 +116,7 @@ static bool search_for(search *s, int64_t work)
 {
     mp_space *space = &s->tree.space;
     mp_planner *planner = space->planner;
-    for (int64_t limit = planner->work + work; planner->work < limit;) {
+    for (int64_t limit = mp_search_work(planner) + work; mp_search_work(planner) < limit;) {
         s->from = dequeue(s);
         if (!s->from || !mp_planner_spend(planner, 0) ||
             !mp_planner_affords(planner, space->objective, s->from->least_total))
@@ -147,9 +147,10 @@ void mp_search(mp_planner *planner, mp_objective objective)
     if (s.tree.root.key >= s.tree.bound)
         return;
     enqueue(&s, &s.tree.root);
-    int64_t budget = budget_for(planner, objective), end = planner->work + budget;
+    int64_t budget = budget_for(planner, objective), end = mp_search_work(planner) + budget;
     if (search_for(&s, budget / 4))
         return;
-    mp_beam_search(&s.tree, end - planner->work);
-    search_for(&s, end - planner->work);
+    if (mp_search_work(planner) < end || !planner->best[objective])
+        mp_beam_search(&s.tree, end - mp_search_work(planner));
+    search_for(&s, end - mp_search_work(planner));
 }

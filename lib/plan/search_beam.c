@@ -5,6 +5,7 @@
 
 enum {
     MOST_WAYS = 20,
+    REMEMBERED_MOVES = 2,
     WORK_PER_WAY = 1000,     /* to follow one to its end */
     FIRST_CHARGE_TILES = 3,  /* for each unit of distance */
     PATIENT_MOVES = 3,       /* after which the charge doubles with each */
@@ -27,12 +28,25 @@ static mp_wide outlook_of(const beam *b, const mp_way *way)
     return (way->key >> 32) + (b->charge * way->distance << 32);
 }
 
+/* Cheap moves of the same axes to and fro would put off a dear move that has to come. */
+static bool dithers(const mp_way *way)
+{
+    const mp_way *earlier = way->earlier;
+    for (int i = 0; i < REMEMBERED_MOVES && earlier && earlier->distance <= way->distance; i++) {
+        if (earlier->axes == way->axes)
+            return true;
+        earlier = earlier->earlier;
+    }
+    return false;
+}
+
 static void consider(void *context, mp_move *move)
 {
     beam *b = context;
     mp_way way = mp_tree_follow(b->tree, b->from, move);
     mp_wide outlook = outlook_of(b, &way);
-    if (way.key >= b->tree->bound || (b->count == b->width && outlook >= b->outlook[b->count - 1]))
+    if (way.key >= b->tree->bound ||
+        (b->count == b->width && outlook >= b->outlook[b->count - 1]) || dithers(&way))
         return;
     int at = 0; /* the place to give up: that of a way to the same state, or else the last */
     while (at < b->count && !mp_state_equal(b->ways[at].state, way.state))
@@ -68,7 +82,7 @@ static void advance(beam *b, const mp_way *ways, int count, int64_t limit)
     mp_tree *tree = b->tree;
     b->count = 0;
     for (b->from = ways; b->from < ways + count; b->from++) {
-        if (b->from > ways && tree->space.planner->work >= limit)
+        if (b->from > ways && mp_search_work(tree->space.planner) >= limit)
             return;
         if (b->from->key < tree->bound && !mp_tree_offer_endings(tree, b->from))
             mp_space_expand(&tree->space, b->from->state, consider, b);
@@ -78,7 +92,7 @@ static void advance(beam *b, const mp_way *ways, int count, int64_t limit)
 void mp_beam_search(mp_tree *tree, int64_t work)
 {
     mp_planner *planner = tree->space.planner;
-    int64_t limit = planner->work + work;
+    int64_t limit = mp_search_work(planner) + work;
     beam b = {
         .tree = tree,
         .charge = first_charge(&tree->space),

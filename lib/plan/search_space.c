@@ -2,7 +2,11 @@
 
 #include <string.h>
 
-enum { PLACE_COUNT = MP_PENDING + 1, NO_AXIS = 0xff };
+enum {
+    PLACE_COUNT = MP_PENDING + 1,
+    NO_AXIS = 0xff,
+    PENDING_DISTANCE = 3, /* above what a reduce-scatter into the wrong place adds */
+};
 
 void mp_space_stack(const mp_space *space, int pile, const mp_level *below, int axis,
                     bool keeps_blocks, mp_level *out)
@@ -69,9 +73,34 @@ void mp_space_enter(mp_space *space, mp_state state)
     }
 }
 
+/* Reducing over R ranks costs m(R - 1), for a least tile m. */
+static int64_t least_to_reduce(const mp_space *space, uint32_t pending, const int32_t *local_size)
+{
+    int64_t terms = 1;
+    for (; pending; pending &= pending - 1) {
+        int axis = __builtin_ctz(pending);
+        terms *= local_size ? space->planner->mesh->size[axis] / local_size[axis]
+                            : space->planner->mesh->size[axis];
+    }
+    return space->least_tile * (terms - 1);
+}
+
+/* Terms on different nodes have to meet over the slower links, however the rest is done. */
+static int64_t least_time_left(const mp_space *space, uint32_t pending, int64_t traffic, int rounds)
+{
+    const mp_planner *planner = space->planner;
+    int64_t time_ns = mp_least_time(planner, traffic, rounds);
+    int64_t remote = least_to_reduce(space, pending, planner->nodes->of[MP_FROM].local_size);
+    return remote
+               ? mp_max(time_ns,
+                        mp_saturating_add(mp_link_time(planner, MP_STEP_REDUCE_SCATTER, 0, remote),
+                                          mp_least_time(planner, 0, rounds - 1)))
+               : time_ns;
+}
+
 /* The neediest rank lacks the target tile D, or D(1 - 1/U) if the piles are nested with the
  * target's. With moves alone, growing from the least tile m to D costs D - m, on top of the
- * detours. Reducing over R ranks costs m(R - 1) on top of either. Uneven tiles can beat these
+ * detours. Reducing comes on top of either. Uneven tiles can beat these
  * bounds by their rounding, which is not worth a search. */
 void mp_space_look_ahead(const mp_space *space, uint32_t pending, mp_move *move)
 {
@@ -101,15 +130,13 @@ void mp_space_look_ahead(const mp_space *space, uint32_t pending, mp_move *move)
     if (planner->needs_exchange)
         left = distance = rounds = 0;
     if (pending) {
-        int64_t terms = 1;
-        for (uint32_t axes = pending; axes; axes &= axes - 1, distance += 3)
-            terms *= planner->mesh->size[__builtin_ctz(axes)];
+        distance += PENDING_DISTANCE * __builtin_popcount(pending);
         left = mp_saturating_add(mp_max(left, target - space->least_tile),
-                                 space->least_tile * (terms - 1));
+                                 least_to_reduce(space, pending, NULL));
         rounds++;
     }
     if (space->objective == MP_LEAST_TIME)
-        left = mp_least_time(planner, left, rounds);
+        left = least_time_left(space, pending, left, rounds);
     move->tile = tile;
     move->cost_left = left;
     move->rounds_left = rounds;

@@ -52,6 +52,7 @@ mp_way mp_tree_follow(const mp_tree *tree, const mp_way *from, const mp_move *mo
         .cost = cost,
         .least_total = total,
         .peak = peak,
+        .axes = (uint16_t)mp_digits_axes(move->group),
         .op = (uint8_t)move->op,
         .reduce = (uint8_t)move->reduce,
         .pile = (uint8_t)move->pile,

@@ -9,6 +9,7 @@ typedef struct mp_way {
     mp_state state;
     mp_wide key; /* the best score that a plan through here could have, and then the distance */
     int64_t cost, least_total, peak;
+    uint16_t axes; /* of the last move */
     uint8_t op, reduce, pile, rounds, distance;
     bool pending, nested;
 } mp_way;
