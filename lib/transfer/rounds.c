@@ -70,7 +70,8 @@ static int64_t count_slices(const mp_tables *t, const mp_measurement *whole)
         slices++;
     slices = mp_max(slices, whole->slices_for_cap);
     /* Turns can part any two hops, but each must fit on its own. */
-    for (const mp_lane *lane = t->lanes.at; lane && lane < t->lanes.at + t->lanes.count; lane++) {
+    for (int32_t i = 0; i < t->lanes.count; i++) {
+        const mp_lane *lane = &t->lanes.at[i];
         const mp_bundle *bundle = &t->bundles.at[lane->bundle];
         int64_t most = t->problem->round_bytes / bundle->item_bytes;
         if (lane->end - lane->begin > most)

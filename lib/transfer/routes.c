@@ -37,8 +37,10 @@ static int32_t count_stripes(const mp_builder *b, mp_set sites)
         smallest = mp_min(smallest, size);
         largest = mp_max(largest, size);
     }
-    return (int32_t)(multiple <= MOST_STRIPES ? multiple
-                                              : mp_ceil_div(largest, smallest) * smallest);
+    int64_t stripes = smallest;
+    while (stripes < largest)
+        stripes += smallest;
+    return (int32_t)(multiple <= MOST_STRIPES ? multiple : stripes);
 }
 
 static int32_t count_trees(const mp_audience *audience)
@@ -97,7 +99,8 @@ static mp_status lay_even_routes(router *r, const mp_audience *audience)
             int32_t site = audience->sites.at[(root + i) % nodes];
             mp_set takers = mp_tables_set(&b->tables, site);
             r->gateways[i] =
-                (mp_share){.worker = takers.at[route % stripes % takers.count], .tag = site};
+                (mp_share){.worker = takers.at[mp_fraction(takers.count, route % stripes, stripes)],
+                           .tag = site};
         }
         MP_TRY(add_route(b, audience));
         MP_TRY(write_stops(r, audience, b->tables.routes.count - 1));

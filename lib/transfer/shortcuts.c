@@ -14,9 +14,13 @@ static mp_status add_at_stop(mp_builder *b, mp_lane *lane, int32_t number)
     mp_set site = mp_tables_set(t, stop->site);
     mp_set holders =
         mp_set_on_node(b, mp_tables_set(t, t->bundles.at[lane->bundle].holders), site.at[0]);
+    /* Gateways that hold nothing are fed by different holders. */
+    mp_range node = b->node_of[site.at[0]];
+    int32_t feeder =
+        holders.at[mp_fraction(holders.count, site.at[stop->gateway] - node.first, node.count)];
     for (int32_t place = 0; place < site.count; place++) {
         bool holds = mp_set_has(holders, site.at[place]), gateway = place == stop->gateway;
-        int32_t sender = holds ? site.at[place] : holders.at[(lane - t->lanes.at) % holders.count];
+        int32_t sender = holds ? site.at[place] : feeder;
         if (gateway && number == 0)
             lane->sender = sender;
         else if (gateway || holds)

@@ -147,6 +147,20 @@ START_TEST(trainers_among_the_engines_stay_near_the_floor)
 }
 END_TEST
 
+START_TEST(an_idle_holder_sends_twice_to_spare_busy_takers)
+{
+    model *m = model_of_pools("dp=2", 2, "dp=2", 3, 2, 0);
+    model_add_tensor(m, "own", NUMBERS(1200), "dp", "dp");
+    mp_transfer_tensor *w = model_add_tensor(m, "w", NUMBERS(300), NULL, "None");
+    w->from = PIECES({.rank = 2});
+    w->to.mesh = "train";
+    /* Relayed, `w` would make 750 for ranks 0 and 1. */
+    mp_transfer_cost cost = replayed_cost(m);
+    ck_assert_int_eq(cost.floor_bytes, 600 * 4);
+    ck_assert_int_eq(cost.busiest_link_bytes, 600 * 4);
+}
+END_TEST
+
 START_TEST(a_lone_holder_sends_each_shard_through_its_taker)
 {
     model *m = model_of_pools("all=1", 1, "dp=3,tp=8", 0, 24, 8);
@@ -324,6 +338,7 @@ SUITE("transfer plans", random_models_arrive_whole, colocated_models_arrive_whol
       data_enters_a_node_in_stripes_and_is_shared_there, an_unchanged_layout_moves_nothing,
       replicas_share_the_sending, one_node_reaches_many_nodes_at_the_floor,
       a_lone_holder_borrows_the_links_of_its_node, trainers_among_the_engines_stay_near_the_floor,
+      an_idle_holder_sends_twice_to_spare_busy_takers,
       a_lone_holder_sends_each_shard_through_its_taker,
       a_few_trainers_borrow_the_links_of_a_whole_rack, idle_senders_take_shifts,
       a_rank_sees_many_experts_of_many_senders_in_few_copies,
