@@ -12,8 +12,8 @@ typedef struct mp_plan_terms {
     const mp_nodes *nodes; /* with a topology; NULL has them surveyed for this plan alone */
 } mp_plan_terms;
 
-/* The plan of mp_plan_build, or NULL as soon as the work runs out or the plan must cost too much.
- * Fails as mp_plan_build does. */
+/* The plan of mp_plan_build, or NULL as soon as the work runs out or the plan must cost too much,
+ * which on uneven tiles of a few elements is an estimate. Fails as mp_plan_build does. */
 mp_status mp_plan_attempt(mp_arena *arena, const mp_problem *problem, mp_plan_terms *terms,
                           const mp_plan **out, mp_error *err);
 

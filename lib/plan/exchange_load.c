@@ -2,11 +2,13 @@
  * receivers hold already. */
 #include "plan/overlap.h"
 
+/* What takes as long as one move of a search. */
 enum {
+    RANKS_PER_WORK = 2,
+    SPANS_PER_WORK = 3,
+    PAIRS_PER_WORK = 16,   /* of ranks on a node */
+    OVERLAPS_PER_WORK = 4, /* between those */
     SETUP_WORK = 30,
-    RANKS_PER_WORK = 2,    /* ranks whose loads take as long to find as a search move */
-    PAIRS_PER_WORK = 16,   /* and likewise pairs of ranks on a node */
-    OVERLAPS_PER_WORK = 4, /* and those of them whose tiles overlap */
 };
 
 typedef struct meter {
@@ -48,18 +50,23 @@ static int64_t *sent_by(const meter *m, int32_t tile)
     return m->sent + (size_t)tile * (size_t)m->dealing.senders;
 }
 
-static int64_t count_blocks(const meter *m)
+/* The blocks of all ranks' tiles at the end that has more, and the spans that both ends' rows list.
+ */
+static void count_blocks(const meter *m, int64_t *blocks, int64_t *spans)
 {
-    const mp_side *side = m->dealing.side;
     const mp_shape *shape = &m->planner->shape;
-    int64_t blocks = mp_max(rank_count(m, MP_FROM), rank_count(m, MP_TO));
+    *blocks = mp_max(rank_count(m, MP_FROM), rank_count(m, MP_TO));
+    *spans = 0;
     for (int dim = 0; dim < shape->ndim; dim++) {
-        int64_t extent = shape->extent[dim];
-        blocks = mp_saturating_mul(
-            blocks, mp_max(mp_rows_width(mp_digits_on_dim(side[MP_FROM].digits, dim), extent),
-                           mp_rows_width(mp_digits_on_dim(side[MP_TO].digits, dim), extent)));
+        int64_t widest = 0;
+        for (int end = MP_FROM; end <= MP_TO; end++) {
+            mp_digits on_dim = mp_digits_on_dim(m->dealing.side[end].digits, dim);
+            int64_t width = mp_rows_width(on_dim, shape->extent[dim]);
+            widest = mp_max(widest, width);
+            *spans = mp_saturating_add(*spans, width * mp_digits_volume(on_dim));
+        }
+        *blocks = mp_saturating_mul(*blocks, widest);
     }
-    return blocks;
 }
 
 static bool deal_lines(meter *m)
@@ -263,13 +270,14 @@ bool mp_exchange_measure(mp_planner *planner, const mp_leg *leg, bool by_link,
     meter m;
     m.planner = planner;
     mp_dealing_init(&m.dealing, planner->problem, leg);
-    int64_t blocks = count_blocks(&m);
+    int64_t blocks, spans;
+    count_blocks(&m, &blocks, &spans);
     if (blocks > MP_MAX_EXCHANGE_BLOCKS) {
         planner->too_many_blocks = true;
         return false;
     }
     int64_t work_before = planner->work;
-    if (!mp_planner_spend(planner, work_to_measure(&m, by_link, blocks)))
+    if (!mp_planner_spend(planner, work_to_measure(&m, by_link, blocks) + spans / SPANS_PER_WORK))
         return false;
     struct mp_measured_leg *known = mp_planner_alloc(planner, 1, sizeof *known);
     mp_arena_mark mark = mp_arena_here(planner->arena);

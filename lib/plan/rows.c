@@ -48,6 +48,6 @@ bool mp_rows_build(mp_planner *planner, mp_digits on_dim, int64_t extent, mp_row
         cut_span(out, &chunking, 0, 0, (mp_span){0, extent});
     else
         add_span(out, 0, (mp_span){0, extent});
-    planner->work += (int64_t)(count * out->width / 8);
+
     return true;
 }

@@ -111,6 +111,15 @@ static void consider(void *context, mp_move *move)
     consider(s, move);
 }
 
+static bool within_terms(const mp_space *space, const mp_way *most_promising)
+{
+    mp_planner *planner = space->planner;
+    int64_t least = most_promising->least_total;
+    if (!planner->even) /* the bound on the rest of the way leaves out rounding */
+        least -= (least - most_promising->cost) / 3;
+    return mp_planner_spend(planner, 0) && mp_planner_affords(planner, space->objective, least);
+}
+
 /* Returns whether the search is over, or else it has done that much work. */
 static bool search_for(search *s, int64_t work)
 {
@@ -118,8 +127,7 @@ static bool search_for(search *s, int64_t work)
     mp_planner *planner = space->planner;
     for (int64_t limit = mp_search_work(planner) + work; mp_search_work(planner) < limit;) {
         s->from = dequeue(s);
-        if (!s->from || !mp_planner_spend(planner, 0) ||
-            !mp_planner_affords(planner, space->objective, s->from->least_total))
+        if (!s->from || !within_terms(space, s->from))
             return true;
         if (!mp_tree_offer_endings(&s->tree, s->from))
             mp_space_expand(space, s->from->state, consider, s);
