@@ -89,8 +89,8 @@ const mp_route *mp_route_slice_ahead(mp_planner *planner, const mp_route *route,
 
 const mp_route *mp_route_nested(mp_planner *planner, const mp_route *route, mp_digits target)
 {
-    if (!route)
-        return NULL;
+    if (!route || mp_digits_equal(route->leg.after, target))
+        return route;
     mp_digits start = route->leg.after, end = target;
     mp_digit_list room[2], sliced, moved;
     if (!refine_nested(&start, &end, room))

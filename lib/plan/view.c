@@ -137,8 +137,9 @@ mp_status mp_view_build(mp_arena *arena, const mp_problem *problem, const mp_pla
         step->in_shape = local;
         if (leg->op == MP_STEP_EXCHANGE)
             position = target_position;
-        if (local)
-            step->out_shape = local = write_shape(shape, leg->after, position, &room);
+        if (local && leg->op != MP_STEP_PERMUTE && leg->op != MP_STEP_ALL_REDUCE)
+            local = write_shape(shape, leg->after, position, &room);
+        step->out_shape = local;
         MP_TRY(view_step(arena, problem, leg, rank, step, err));
     }
     *out = (mp_view){
