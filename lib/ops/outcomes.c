@@ -88,7 +88,7 @@ static mp_status follow(mp_outcome_book *book, const mp_statement *statement,
     int32_t inputs = statement->input_count;
     mp_choice choice;
     mp_candidate_choose(space, &outcome->candidate, &choice);
-    mp_rating guess = mp_rater_guess(rater, &choice);
+    mp_rating guess = mp_rater_guess(rater, &choice, INT64_MAX);
     outcome->cost = mp_rating_cost(&guess);
     outcome->fuss = (guess.of[MP_RATE_ROUNDS] << 20) + guess.of[MP_RATE_CHANGES];
     MP_ALLOC(rule->context->arena, outcome->values, inputs + statement->output_count, rule->err);

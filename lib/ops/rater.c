@@ -3,7 +3,7 @@
 #include "ops/guess.h"
 #include "ops/ledger.h"
 
-enum { WORK_TO_RATE_A_MOVE = 7 };
+enum { WORK_TO_RATE_A_MOVE = 14 };
 
 void mp_rater_init(mp_rater *rater, mp_rule *rule)
 {
@@ -99,11 +99,16 @@ static mp_rating rate_input(mp_rater *rater, mp_move *move)
     return best;
 }
 
+static bool is_lost(const mp_rater *rater, const mp_rating *total)
+{
+    return total->of[MP_RATE_FAULTS] >= MP_ILLEGAL || mp_rating_cost(total) > rater->hopeless;
+}
+
 static void rate_inputs(mp_rater *rater, const mp_choice *choice, mp_rating *total)
 {
     const mp_rule *rule = rater->rule;
     mp_layout layouts[2];
-    for (int i = 0; i < rule->input_count && total->of[MP_RATE_FAULTS] < MP_ILLEGAL; i++) {
+    for (int i = 0; i < rule->input_count && !is_lost(rater, total); i++) {
         mp_layout *layout = &layouts[i % 2];
         mp_move move = {&rule->inputs[i], NULL, layout};
         if (mp_choice_input(rule, choice, i, layout, NULL) != MP_OK) {
@@ -124,7 +129,7 @@ static void rate_inputs(mp_rater *rater, const mp_choice *choice, mp_rating *tot
 static void rate_outputs(mp_rater *rater, const mp_choice *choice, mp_rating *total)
 {
     const mp_rule *rule = rater->rule;
-    for (int i = 0; i < rule->output_count && total->of[MP_RATE_FAULTS] < MP_ILLEGAL; i++) {
+    for (int i = 0; i < rule->output_count && !is_lost(rater, total); i++) {
         const mp_slot *slot = &rule->outputs[i];
         mp_layout made;
         if (mp_choice_output(rule, choice, i, &made, NULL) != MP_OK) {
@@ -157,14 +162,16 @@ static mp_rating rate_choice(mp_rater *rater, mp_choice *choice)
     return total;
 }
 
-mp_rating mp_rater_guess(mp_rater *rater, mp_choice *choice)
+mp_rating mp_rater_guess(mp_rater *rater, mp_choice *choice, int64_t hopeless)
 {
+    rater->hopeless = hopeless;
     rater->mode = MP_GUESSING;
     return rate_choice(rater, choice);
 }
 
 mp_status mp_rater_price(mp_rater *rater, mp_choice *choice, const mp_rating *best, mp_rating *out)
 {
+    rater->hopeless = INT64_MAX;
     rater->mode = MP_RECALLING;
     mp_rating hope = rate_choice(rater, choice);
     *out = mp_rating_illegal;

@@ -66,7 +66,7 @@ static mp_status run_contest(contest *c, mp_choice *as_read)
 {
     const mp_prospect *favourite = mp_survey_next(&c->survey);
     if (as_read->as_given) {
-        mp_rating guess = mp_rater_guess(&c->rater, as_read);
+        mp_rating guess = mp_rater_guess(&c->rater, as_read, INT64_MAX);
         if (!favourite || mp_rating_compare(&guess, &favourite->guess) <= 0)
             MP_TRY(enter(c, as_read, NULL, LOAN));
     }

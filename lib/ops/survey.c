@@ -26,6 +26,15 @@ static mp_heap_order order_of(const mp_survey *survey)
     return (mp_heap_order){sizeof *survey->queue, guessed_cheaper, survey->prospects};
 }
 
+/* Past twice the best, the rest of a guess is not worth making; unless later calls may repay it. */
+static int64_t hopeless(const mp_survey *survey)
+{
+    const mp_rating *best = &survey->prospects[survey->leader].guess;
+    return mp_rating_legal(best) && !survey->rater->counts_debts
+               ? mp_saturating_mul(mp_rating_cost(best), 2)
+               : INT64_MAX;
+}
+
 static void visit(void *context, const mp_candidate *candidate)
 {
     mp_survey *survey = context;
@@ -45,7 +54,7 @@ static void visit(void *context, const mp_candidate *candidate)
     added->candidate = *candidate;
     added->guess = (mp_rating){.of[MP_RATE_FAULTS] = INT64_MAX};
     if (mp_candidate_choose(&survey->space, candidate, &choice))
-        added->guess = mp_rater_guess(survey->rater, &choice);
+        added->guess = mp_rater_guess(survey->rater, &choice, hopeless(survey));
     if (guessed_cheaper(survey->prospects, &index, &survey->leader))
         survey->leader = index;
     mp_heap_push(order_of(survey), survey->queue, &survey->queued, &index);
