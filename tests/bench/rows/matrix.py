@@ -10,9 +10,9 @@ SCALES = cases.SCALES | {"131,072": cases.HUGE_MESHES}
 COUNTS = {
     "plan": [400, 400, 100],
     "infer": [400, 400, 100],
-    "resolve": [400, 200, 40],
-    "estimate": [400, 200, 40],
-    "transfer": [200, 100, 4],
+    "resolve": [400, 400, 100],
+    "estimate": [400, 400, 100],
+    "transfer": [200, 100, 12],
 }
 
 
