@@ -9,22 +9,23 @@ typedef struct question {
 } question;
 
 /* Looks up a question about `buffers`; three numbers tell it from others of its kind. */
-static mp_status ask(mp_contents *contents, int kind, const int64_t about[3],
+static mp_status ask(mp_contents *contents, mp_memo_kind kind, const int64_t about[3],
                      const mp_symbolic *buffers, size_t count, question *out)
 {
-    mp_growing *key = &contents->key;
+    mp_memo *memo = &contents->memo;
     out->base = 0;
     for (size_t i = count; i-- > 0;)
         out->base = buffers[i].form->node ? buffers[i].offset : out->base;
-    key->bytes = 0;
-    MP_TRY(mp_memo_spend(&contents->memo, (int64_t)count));
-    MP_TRY(mp_memo_append(&contents->memo, key, about, 3 * sizeof *about));
-    for (size_t i = 0; i < count; i++) {
-        mp_symbolic moved = {buffers[i].form,
-                             buffers[i].form->node ? buffers[i].offset - out->base : 0};
-        MP_TRY(mp_memo_append(&contents->memo, key, &moved, sizeof moved));
+    contents->key.count = 0;
+    MP_TRY(mp_memo_spend(memo, (int64_t)count));
+    MP_APPEND(memo->arena, contents->key, about, 3, memo->err);
+    for (const mp_symbolic *buffer = buffers; buffer < buffers + count; buffer++) {
+        int64_t moved[2] = {(intptr_t)buffer->form,
+                            buffer->form->node ? (int64_t)(buffer->offset - out->base) : 0};
+        MP_APPEND(memo->arena, contents->key, moved, 2, memo->err);
     }
-    return mp_memo_find(&contents->memo, kind, key->items, key->bytes, &out->entry);
+    return mp_memo_find(memo, kind, contents->key.at, (size_t)contents->key.count * sizeof(int64_t),
+                        &out->entry);
 }
 
 static void remember(question asked, mp_symbolic answer)
@@ -53,9 +54,9 @@ static mp_status queue_slab(mp_contents *contents, mp_symbolic source, int dim, 
     corners[dim] = from;
     corners[ndim + dim] = to;
     corners[2 * ndim + dim] = length;
-    mp_symbolic_copy copy = {.source = source};
-    MP_TRY(mp_memo_append(&contents->memo, &contents->copies, &copy, sizeof copy));
-    return mp_memo_append(&contents->memo, &contents->corners, corners, 3 * ndim * sizeof *corners);
+    MP_MEMO_PUSH(contents->memo, contents->copies, (mp_symbolic_copy){.source = source});
+    MP_APPEND(contents->memo.arena, contents->corners, corners, 3 * ndim, contents->memo.err);
+    return MP_OK;
 }
 
 /* Makes the queued copies into a buffer like `model` but for its extent in `dim`. */
@@ -63,18 +64,17 @@ static mp_status assemble_slabs(mp_contents *contents, const mp_form *model, int
                                 int64_t length, mp_symbolic *out)
 {
     size_t ndim = (size_t)contents->shape.ndim;
-    mp_symbolic_copy *copies = contents->copies.items;
-    size_t count = contents->copies.bytes / sizeof *copies;
-    for (size_t i = 0; i < count; i++) {
-        copies[i].from = (const int64_t *)contents->corners.items + 3 * ndim * i;
+    mp_symbolic_copy *copies = contents->copies.at;
+    for (size_t i = 0; i < (size_t)contents->copies.count; i++) {
+        copies[i].from = contents->corners.at + 3 * ndim * i;
         copies[i].to = copies[i].from + ndim;
         copies[i].size = copies[i].to + ndim;
     }
-    contents->copies.bytes = contents->corners.bytes = 0;
+    contents->corners.count = 0;
     int64_t extent[MP_MAX_DIMS];
     memcpy(extent, model->extent, ndim * sizeof *extent);
     extent[dim] = length;
-    return mp_contents_assemble(contents, extent, copies, count, MP_REDUCE_NONE, out);
+    return mp_contents_assemble(contents, extent, MP_REDUCE_NONE, out);
 }
 
 static mp_status block_extent(mp_contents *contents, mp_symbolic buffer, mp_cut cut, int64_t *out)
@@ -195,13 +195,10 @@ mp_status mp_symbolic_reduce(mp_contents *contents, const mp_symbolic *buffers, 
         return MP_OK;
     MP_TRY(check_shapes_agree(contents, buffers, count, -1));
     const mp_form *form = buffers[0].form;
-    for (size_t i = 0; i < count; i++) {
-        mp_symbolic_copy copy = {buffers[i], origin, origin, form->extent};
-        MP_TRY(mp_memo_append(&contents->memo, &contents->copies, &copy, sizeof copy));
-    }
-    contents->copies.bytes = 0;
-    MP_TRY(mp_contents_assemble(contents, form->extent, contents->copies.items,
-                                form->volume ? count : 0, reduce, out));
+    for (size_t i = 0; form->volume && i < count; i++)
+        MP_MEMO_PUSH(contents->memo, contents->copies,
+                     (mp_symbolic_copy){buffers[i], origin, origin, form->extent});
+    MP_TRY(mp_contents_assemble(contents, form->extent, reduce, out));
     remember(asked, *out);
     return MP_OK;
 }

@@ -13,22 +13,7 @@
 #define MESHPLAN_CHECK_CONTENTS_H
 
 #include "check/memo.h"
-#include "meshplan/tensor.h"
-
-/* The kinds of memo entries. */
-enum {
-    MP_MEMO_NODE,
-    MP_MEMO_FORM,
-    MP_MEMO_TERM_SET,
-    MP_MEMO_TERMS,
-    MP_MEMO_TILE,
-    MP_MEMO_PART,
-    MP_MEMO_JOIN,
-    MP_MEMO_REDUCE,
-    MP_MEMO_ALL_TO_ALL,
-    MP_MEMO_GROUP,
-    MP_MEMO_PLACE,
-};
+#include "meshplan/layout.h"
 
 /* A node (below the last dimension, terms), or NULL where nothing was written. Offsets wrap. */
 typedef struct mp_content {
@@ -59,17 +44,50 @@ typedef struct mp_symbolic_copy {
     const int64_t *from, *to, *size;
 } mp_symbolic_copy;
 
+/* A copy, and what its source holds once the outer indices are fixed. */
+typedef struct mp_reading {
+    const mp_symbolic_copy *copy;
+    mp_content content;
+} mp_reading;
+
+typedef MP_LIST(mp_reading) mp_readings;
+
+/* The stretch of a new buffer that one run of a source fills. */
+typedef struct mp_filling {
+    int64_t start, stop;
+    mp_reading first;
+} mp_filling;
+
 typedef struct mp_contents {
     mp_memo memo;
     mp_shape shape; /* of the tensor, with the least extent for each unknown one */
     bool unknown[MP_MAX_DIMS];
     uint64_t stride[MP_MAX_DIMS];
     /* Scratch space, kept so that a warm call allocates nothing. */
-    struct {
-        mp_growing segments, active, inner, previous, runs;
+    struct mp_sweep {
+        MP_LIST(mp_filling) fillings;
+        MP_LIST(const mp_filling *) active;
+        mp_readings inner, previous;
+        MP_LIST(mp_content_run) runs;
     } level[MP_MAX_DIMS];
-    mp_growing readings, intervals, copies, corners, key;
+    mp_readings readings;
+    MP_LIST(mp_span) intervals;
+    MP_LIST(mp_symbolic_copy) copies; /* queued for the next buffer */
+    mp_words corners, key;
 } mp_contents;
+
+static inline mp_content mp_content_advanced(mp_content content, uint64_t by)
+{
+    return (mp_content){content.node, content.node ? content.offset + by : 0};
+}
+
+static inline bool mp_content_equal(mp_content a, mp_content b)
+{
+    return a.node == b.node && a.offset == b.offset;
+}
+
+/* The run that holds `index`, starting at that index. */
+mp_content_run mp_content_run_at(mp_content content, int64_t index, uint64_t stride);
 
 /* Adds a run that ends at `stop` to those of dimension `dim`; `content` is that of its start. */
 mp_status mp_contents_add_run(mp_contents *contents, int dim, int64_t stop, mp_content content);
@@ -79,10 +97,9 @@ mp_status mp_contents_close(mp_contents *contents, int dim, mp_content *out);
 mp_status mp_contents_wrap(mp_contents *contents, const int64_t *extent, mp_content content,
                            mp_symbolic *out);
 
-/* A buffer of that shape filled by the copies, which may not overlap. With a `reduce` they all
- * cover the whole buffer instead, and are combined. */
-mp_status mp_contents_assemble(mp_contents *contents, const int64_t *extent,
-                               const mp_symbolic_copy *copies, size_t count, mp_reduce reduce,
+/* A buffer of that shape filled by the queued `copies`, which it takes and which may not overlap.
+ * With a `reduce` they all cover the whole buffer instead, and are combined. */
+mp_status mp_contents_assemble(mp_contents *contents, const int64_t *extent, mp_reduce reduce,
                                mp_symbolic *out);
 
 /* Finds the first local index at which two unequal buffers of one shape differ, and what each

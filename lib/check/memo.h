@@ -3,39 +3,49 @@
 #ifndef MESHPLAN_CHECK_MEMO_H
 #define MESHPLAN_CHECK_MEMO_H
 
-#include "meshplan/arena.h"
+#include "core/interner.h"
 
-/* A growing array in an arena. All zero is empty. */
-typedef struct mp_growing {
-    void *items;
-    size_t bytes, capacity;
-} mp_growing;
+typedef enum mp_memo_kind {
+    MP_MEMO_NODE,
+    MP_MEMO_FORM,
+    MP_MEMO_TERM_SET,
+    MP_MEMO_TERMS,
+    MP_MEMO_TILE,
+    MP_MEMO_PART,
+    MP_MEMO_JOIN,
+    MP_MEMO_REDUCE,
+    MP_MEMO_ALL_TO_ALL,
+    MP_MEMO_GROUP,
+    MP_MEMO_PLACE,
+    MP_MEMO_KIND_COUNT,
+} mp_memo_kind;
 
 typedef struct mp_memo_entry {
-    struct mp_memo_entry *next;
-    uint64_t hash;
+    const void *key;
     size_t bytes;
-    int kind;
     /* Zero until the owner of the kind stores an answer. */
     const void *answer;
     uint64_t answer_offset;
-    uint64_t key[];
 } mp_memo_entry;
 
 typedef struct mp_memo {
     mp_arena *arena;
     mp_error *err;
     int64_t work_left; /* bounds the time that a hostile view can take */
-    mp_memo_entry **buckets;
-    size_t bucket_count, entry_count;
+    struct mp_memo_table {
+        mp_interner keys;
+        MP_LIST(mp_memo_entry *) entries;
+    } of[MP_MEMO_KIND_COUNT];
 } mp_memo;
 
 /* The entry with that kind and key, new if there was none. Keys have no padding. */
-mp_status mp_memo_find(mp_memo *memo, int kind, const void *key, size_t bytes, mp_memo_entry **out);
+mp_status mp_memo_find(mp_memo *memo, mp_memo_kind kind, const void *key, size_t bytes,
+                       mp_memo_entry **out);
 
 /* Fails with MP_ELIMIT once the work runs out. */
 mp_status mp_memo_spend(mp_memo *memo, int64_t work);
 
-mp_status mp_memo_append(mp_memo *memo, mp_growing *array, const void *item, size_t bytes);
+/* MP_PUSH, with the memo's arena and error. */
+#define MP_MEMO_PUSH(memo, list, ...) MP_PUSH((memo).arena, list, (memo).err, __VA_ARGS__)
 
 #endif

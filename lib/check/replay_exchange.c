@@ -109,16 +109,13 @@ static mp_status receive(mp_replay *replay, const mp_box_copies *transfers, cons
             return mp_error_prefix(contents->memo.err, MP_EINVAL, "transfers[%zu]: ", i);
         sizes += ndim;
         if (volume)
-            MP_TRY(mp_memo_append(&contents->memo, &contents->copies, &copy, sizeof copy));
+            MP_MEMO_PUSH(contents->memo, contents->copies, copy);
         if (sender != state) {
             sender->sent = mp_saturating_add(sender->sent, volume);
             state->received = mp_saturating_add(state->received, volume);
         }
     }
-    size_t count = contents->copies.bytes / sizeof(mp_symbolic_copy);
-    contents->copies.bytes = 0;
-    mp_status status =
-        mp_contents_assemble(contents, extent, contents->copies.items, count, MP_REDUCE_NONE, out);
+    mp_status status = mp_contents_assemble(contents, extent, MP_REDUCE_NONE, out);
     return status ? mp_error_prefix(contents->memo.err, status, "at rank %d, ", rank) : MP_OK;
 }
 

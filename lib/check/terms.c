@@ -10,7 +10,7 @@ static const mp_memo_entry *set_of(const mp_memo_entry *terms, bool averaged)
 
 static int64_t set_size(const mp_memo_entry *set)
 {
-    const mp_span *spans = (const mp_span *)set->key;
+    const mp_span *spans = set->key;
     int64_t size = 0;
     for (size_t i = 0; i < set->bytes / sizeof *spans; i++)
         size += spans[i].stop - spans[i].start;
@@ -45,7 +45,7 @@ int64_t mp_terms_count(const mp_memo_entry *terms)
 mp_term_union mp_term_union_start(mp_contents *contents, mp_reduce reduce,
                                   const mp_memo_entry *model)
 {
-    contents->intervals.bytes = 0;
+    contents->intervals.count = 0;
     return (mp_term_union){contents, reduce == MP_REDUCE_AVG, model};
 }
 
@@ -57,23 +57,25 @@ mp_status mp_term_union_add(mp_term_union *sum, const mp_memo_entry *terms)
                        sum->averages ? "it averages along an axis whose pending reduction is a sum"
                                      : "it sums along an axis whose pending reduction is avg");
     const mp_memo_entry *set = set_of(terms, sum->averages);
-    MP_TRY(mp_memo_spend(memo, (int64_t)(set->bytes / sizeof(mp_span))));
+    size_t spans = set->bytes / sizeof(mp_span);
+    MP_TRY(mp_memo_spend(memo, (int64_t)spans));
     if (sum->averages && set_size(set) != set_size(set_of(sum->model, true)))
         return mp_fail(memo->err, MP_EINVAL, "it averages unequal counts of terms");
-    return mp_memo_append(memo, &sum->contents->intervals, set->key, set->bytes);
+    MP_APPEND(memo->arena, sum->contents->intervals, set->key, spans, memo->err);
+    return MP_OK;
 }
 
 static int by_start(const void *left, const void *right)
 {
     const mp_span *a = left, *b = right;
-    return (a->start > b->start) - (a->start < b->start);
+    return mp_compare(a->start, b->start);
 }
 
 mp_status mp_term_union_finish(mp_term_union *sum, const mp_memo_entry **out)
 {
     mp_memo *memo = &sum->contents->memo;
-    mp_span *spans = sum->contents->intervals.items;
-    size_t count = sum->contents->intervals.bytes / sizeof *spans, last = 0;
+    mp_span *spans = sum->contents->intervals.at;
+    size_t count = (size_t)sum->contents->intervals.count, last = 0;
     qsort(spans, count, sizeof *spans, by_start);
     for (size_t i = 1; i < count; i++) {
         if (spans[i].start < spans[last].stop)

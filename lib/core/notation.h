@@ -32,6 +32,8 @@ mp_status mp_reader_pending(mp_layout_reader *reader, int axis);
 
 typedef mp_status mp_layout_form(mp_layout_reader *reader);
 
+/* Reads a whole layout that lists its dimensions. */
+mp_status mp_listed_layout_read(mp_layout_reader *reader);
 /* Reads dimensions up to and including `closing`; a PartitionSpec's if the reader is open-ended. */
 mp_status mp_dimensions_read(mp_layout_reader *reader, bool numeric, char closing);
 

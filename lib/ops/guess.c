@@ -1,7 +1,7 @@
 #include "ops/guess.h"
 
 #include "ops/regroup.h"
-#include "plan/nodes.h"
+#include "plan/attempt.h"
 
 #include <string.h>
 

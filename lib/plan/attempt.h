@@ -17,4 +17,7 @@ typedef struct mp_plan_terms {
 mp_status mp_plan_attempt(mp_arena *arena, const mp_problem *problem, mp_plan_terms *terms,
                           const mp_plan **out, mp_error *err);
 
+/* A lower bound on that plan's traffic, in constant time: the floor itself where shapes divide. */
+int64_t mp_plan_least_traffic(mp_arena *arena, const mp_problem *problem);
+
 #endif

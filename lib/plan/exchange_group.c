@@ -1,4 +1,5 @@
 /* An exchange as one all-to-all-v: its group, and the counts for each member. */
+#include "core/lists.h"
 #include "plan/view_parts.h"
 
 #include <stdlib.h>
@@ -10,18 +11,12 @@ typedef struct roll {
     int32_t *target_members; /* of a spanning group in mesh order: by target position */
 } roll;
 
-static int compare_ranks(const void *a, const void *b)
-{
-    int32_t left = *(const int32_t *)a, right = *(const int32_t *)b;
-    return (left > right) - (left < right);
-}
-
 static int32_t member_of(const roll *r, int32_t rank)
 {
     const mp_groups *groups = r->groups;
     if (r->target_members && r->problem->options.sorted_groups) {
         const int32_t *found =
-            bsearch(&rank, groups->ranks, (size_t)groups->size, sizeof rank, compare_ranks);
+            bsearch(&rank, groups->ranks, (size_t)groups->size, sizeof rank, mp_compare_int32);
         return (int32_t)(found - groups->ranks);
     }
     int32_t position = mp_mesh_position(&r->problem->src.mesh, rank);
@@ -46,7 +41,7 @@ static mp_status list_every_rank(mp_arena *arena, roll *r, mp_groups *out, mp_er
             ranks[size++] = rank;
     }
     if (r->problem->options.sorted_groups)
-        qsort(ranks, (size_t)size, sizeof *ranks, compare_ranks);
+        qsort(ranks, (size_t)size, sizeof *ranks, mp_compare_int32);
     *out = (mp_groups){.count = 1, .size = size, .ranks = ranks, .member = -1};
     return MP_OK;
 }
@@ -66,8 +61,7 @@ static mp_status count_by_member(mp_arena *arena, const roll *r, const mp_box_co
     MP_ALLOC(arena, members, most, err);
     mp_arena_mark mark = mp_arena_here(arena);
     MP_ALLOC(arena, by_member, size, err);
-    if (!(present = mp_arena_zeroed(arena, words, sizeof *present)))
-        return mp_arena_fail(arena, err);
+    MP_ZEROED(arena, present, words, err);
     for (size_t i = 0; i < transfers->count; i++) {
         if (own[i] != rank)
             continue;

@@ -77,6 +77,11 @@ mp_status mp_planner_describe(mp_planner *planner, mp_arena *arena, const mp_pro
                               mp_error *err);
 /* On failure, notes it for mp_planner_run to report; every later call then fails too. */
 void *mp_planner_alloc(mp_planner *planner, size_t count, size_t item_bytes);
+/* Each position's index under the radix; NULL when memory is out. */
+int32_t *mp_planner_indices(mp_planner *planner, const mp_radix *radix, const mp_mesh *mesh);
+
+/* terms.c */
+
 /* The rest of the work, which searches budget. */
 static inline int64_t mp_search_work(const mp_planner *planner)
 {
@@ -87,8 +92,6 @@ static inline int64_t mp_search_work(const mp_planner *planner)
 bool mp_planner_spend(mp_planner *planner, int64_t work);
 /* Whether they allow a plan that costs `least` by the objective; if not, gives up. */
 bool mp_planner_affords(mp_planner *planner, mp_objective objective, int64_t least);
-/* Each position's index under the radix; NULL when memory is out. */
-int32_t *mp_planner_indices(mp_planner *planner, const mp_radix *radix, const mp_mesh *mesh);
 
 /* planner.c */
 

@@ -52,29 +52,16 @@ static int32_t cutter_init(cutter *c, mp_digits digits, int dim, int64_t extent,
     return mp_digits_chunking(c->digits, position, &c->chunking);
 }
 
-typedef struct segment_list {
-    mp_segment *at;
-    size_t count, capacity;
-} segment_list;
-
-static mp_status append(mp_arena *arena, segment_list *list, const holder held[2], mp_error *err)
+static mp_segment segment_of(const holder held[2])
 {
-    if (list->count == list->capacity) {
-        const mp_segment *old = list->at;
-        list->capacity = 4 * list->capacity + 4;
-        MP_ALLOC(arena, list->at, list->capacity, err);
-        for (size_t i = 0; i < list->count; i++)
-            list->at[i] = old[i];
-    }
     const holder *from = &held[MP_FROM], *to = &held[MP_TO];
     int64_t start = mp_max(from->span.start, to->span.start);
-    list->at[list->count++] = (mp_segment){
+    return (mp_segment){
         .length = mp_min(from->span.stop, to->span.stop) - start,
         .offset = {from->offset + start - from->span.start, to->offset + start - to->span.start},
         .source_extent = from->extent,
         .tile = {from->tile, to->tile},
     };
-    return MP_OK;
 }
 
 mp_status mp_segments_build(mp_arena *arena, const mp_dealing *dealing, int end, int32_t position,
@@ -92,7 +79,7 @@ mp_status mp_segments_build(mp_arena *arena, const mp_dealing *dealing, int end,
     for (size_t i = 0; i < span_count; i++)
         mine->extent += spans[i].stop - spans[i].start;
 
-    segment_list list = {0};
+    MP_LIST(mp_segment) list = {0};
     for (size_t i = 0; i < span_count; i++) {
         mine->span = spans[i];
         int64_t length = spans[i].stop - spans[i].start;
@@ -101,10 +88,10 @@ mp_status mp_segments_build(mp_arena *arena, const mp_dealing *dealing, int end,
              index = theirs->span.stop) {
             if (index >= theirs->span.stop)
                 find_holder(&other, index, theirs);
-            MP_TRY(append(arena, &list, held, err));
+            MP_PUSH(arena, list, err, segment_of(held));
         }
         mine->offset += length;
     }
-    *out = (mp_segments){list.at, list.count};
+    *out = (mp_segments){list.at, (size_t)list.count};
     return MP_OK;
 }

@@ -10,23 +10,6 @@ void *mp_planner_alloc(mp_planner *planner, size_t count, size_t item_bytes)
     return items;
 }
 
-bool mp_planner_spend(mp_planner *planner, int64_t work)
-{
-    planner->gave_up |= planner->terms && planner->work + work > planner->terms->work_left;
-    planner->work += planner->gave_up ? 0 : work;
-    return !planner->gave_up;
-}
-
-bool mp_planner_affords(mp_planner *planner, mp_objective objective, int64_t least)
-{
-    if (!planner->terms)
-        return true;
-    if (planner->timed && objective == MP_LEAST_TRAFFIC)
-        least = mp_least_time(planner, least, least > 0);
-    planner->gave_up |= least > planner->terms->most;
-    return !planner->gave_up;
-}
-
 int32_t *mp_planner_indices(mp_planner *planner, const mp_radix *radix, const mp_mesh *mesh)
 {
     int32_t *indices = mp_planner_alloc(planner, (size_t)mesh->rank_count, sizeof *indices);
@@ -152,26 +135,4 @@ mp_status mp_planner_init(mp_planner *planner, mp_arena *arena, const mp_problem
     MP_TRY(mp_planner_describe(planner, arena, problem, err));
     planner->terms = terms;
     return planner->timed ? survey_nodes(planner, err) : MP_OK;
-}
-
-bool mp_plan_is_quick(const mp_problem *problem)
-{
-    const mp_placement *src = &problem->src, *dst = &problem->dst;
-    const mp_plan_options *options = &problem->options;
-    if (mp_layout_blocked(&src->layout) || mp_layout_blocked(&dst->layout))
-        return false;
-    if (src->mesh.axis_count <= 2 && src->mesh.rank_count <= 64 && dst->mesh.rank_count <= 64)
-        return true;
-    for (int dim = 0; dim < problem->shape.ndim; dim++) {
-        int64_t extent = problem->shape.extent[dim];
-        if (extent == MP_UNKNOWN || !mp_sharding_even(&src->layout.dim[dim], &src->mesh, extent) ||
-            !mp_sharding_even(&dst->layout.dim[dim], &dst->mesh, extent))
-            return false;
-    }
-    for (int axis = 0; axis < src->mesh.axis_count; axis++)
-        if (src->layout.pending[axis] != dst->layout.pending[axis])
-            return false;
-    return options->steps == MP_PROFILE_ANY && !options->no_all_to_all &&
-           !(options->sorted_groups && src->mesh.ranks) && !mp_topology_given(&options->topology) &&
-           mp_problem_on_one_mesh(problem);
 }

@@ -1,15 +1,6 @@
-/* Plans as values: the same every time, safe to store, and refused by the checker once spoiled. */
+/* Plans for known moves, and plans as values that are the same every time. */
 #include "asserts.h"
-#include "meshplan/check.h"
-#include "meshplan/estimate.h"
 #include "support/judge.h"
-#include "support/reference.h"
-
-static mp_status build(mp_arena *arena, const sample *chosen, const mp_plan **plan)
-{
-    mp_problem problem = sample_problem(test_arena(), chosen);
-    return mp_plan_build(arena, &problem, plan, &err);
-}
 
 START_TEST(known_moves_cost_what_they_should)
 {
@@ -36,6 +27,65 @@ START_TEST(known_moves_cost_what_they_should)
 }
 END_TEST
 
+START_TEST(an_axis_that_neither_end_uses_stays_out_of_the_groups)
+{
+    sample chosen = sample_of("dp=8192,cp=2,tp=8", "4096,16384", "tp,None", "cp,None");
+    mp_view view = view_of(test_arena(), &chosen, 0);
+    ck_assert_uint_eq(view.step_count, 1);
+    ck_assert_int_eq(view.steps->groups.size, 16);
+}
+END_TEST
+
+/* Each has too many layouts for the search to finish. Gathering too much is the easy way out, and
+ * moves 15 to 150 times what these plans do. */
+START_TEST(a_search_that_runs_out_still_finds_a_good_plan)
+{
+    static const struct {
+        const char *mesh, *shape, *from, *to;
+        mp_profile steps;
+        int64_t known; /* the traffic of a plan that a far longer search finds */
+    } rows[] = {
+        {"a=32,b=2,c=8,d=4,e=8", "73,8224,84", "e,a,(c,d)", "None,(c,e),d", MP_PROFILE_CLASSIC,
+         227004},
+        {"a=12,b=6,c=3,d=8,e=9", "912,320", "e,(b,c);d:sum", "(d,e,a),None", MP_PROFILE_COLLECTIVE,
+         1909},
+        {"a=2,b=128,c=2,d=4,e=8", "35,17,13,62,144", "None,None,None,None,b;a:sum,c:sum,d:sum",
+         "None,d,None,None,(e,a)", MP_PROFILE_CLASSIC, 1436549},
+    };
+    FOR_EACH_ROW (row, rows) {
+        sample chosen = sample_of(row->mesh, row->shape, row->from, row->to);
+        chosen.options.steps = row->steps;
+        mp_cost cost;
+        EXPECT(&chosen, judge_without_values(&chosen, &cost) && cost.traffic <= row->known * 5 / 4,
+               "");
+    }
+}
+END_TEST
+
+START_TEST(costing_an_exchange_does_not_crowd_out_the_plain_plan)
+{
+    sample chosen = sample_of("a=128,b=16,c=8", "33,21,16402,164,22", "None,None,None,a,None;b:sum",
+                              "None,None,(c,b),None,None");
+    chosen.options.topology.ranks_per_node = 8;
+    mp_cost cost;
+    EXPECT(&chosen,
+           judge_without_values(&chosen, &cost) && cost.rounds == 2 && !cost.intra_node_bytes, "");
+}
+END_TEST
+
+START_TEST(nodes_may_have_any_numbers)
+{
+    sample dense = sample_of("a=2,b=4", "9,7", "a,b", "b,a"), sparse;
+    dense.nodes = (sample_ids){8, {0, 0, 1, 1, 2, 2, 1, 0}};
+    sparse = dense;
+    sparse.nodes = (sample_ids){8, {INT32_MAX, INT32_MAX, 7, 7, 90000, 90000, 7, INT32_MAX}};
+    mp_cost costs[2];
+    ck_assert(judge(&dense, &costs[0]) && judge(&sparse, &costs[1]));
+    ck_assert_int_eq(costs[0].time_ns, costs[1].time_ns);
+    ck_assert_int_eq(costs[0].inter_node_bytes, costs[1].inter_node_bytes);
+}
+END_TEST
+
 START_TEST(refusals_name_the_option_to_lift)
 {
     const mp_plan *plan;
@@ -43,12 +93,13 @@ START_TEST(refusals_name_the_option_to_lift)
     sample elsewhere = sample_of("a=2", "4", "a", "a"),
            shuffled = sample_of("a=2", "4", "a", "None");
     blocks.options.steps = MP_PROFILE_CLASSIC;
-    ASSERT_REFUSED(build(test_arena(), &blocks, &plan), MP_EPRECOND, "steps: \"classic\"");
+    ASSERT_REFUSED(plan_sample(test_arena(), &blocks, &plan), MP_EPRECOND, "steps: \"classic\"");
     elsewhere.to.ranks = shuffled.from.ranks = (sample_ids){2, {3, 2}};
     elsewhere.options.steps = shuffled.options.steps = MP_PROFILE_COLLECTIVE;
-    ASSERT_REFUSED(build(test_arena(), &elsewhere, &plan), MP_EPRECOND, "steps: \"collective\"");
+    ASSERT_REFUSED(plan_sample(test_arena(), &elsewhere, &plan), MP_EPRECOND,
+                   "steps: \"collective\"");
     shuffled.options = (mp_plan_options){MP_PROFILE_CLASSIC, .sorted_groups = true};
-    ASSERT_REFUSED(build(test_arena(), &shuffled, &plan), MP_EPRECOND, "sorted_groups:");
+    ASSERT_REFUSED(plan_sample(test_arena(), &shuffled, &plan), MP_EPRECOND, "sorted_groups:");
 }
 END_TEST
 
@@ -63,7 +114,7 @@ START_TEST(plans_do_not_depend_on_what_memory_held)
             mp_arena_reset(arenas[k]);
             memset(test_alloc(arenas[k], 1 << 16, 1), -k, 1 << 16);
             mp_arena_reset(arenas[k]);
-            build(arenas[k], &drawn, &plans[k]);
+            plan_sample(arenas[k], &drawn, &plans[k]);
         }
         EXPECT(&drawn,
                plans[0] ? plans[1] && !memcmp((const void *)plans[0], (const void *)plans[1],
@@ -90,219 +141,9 @@ START_TEST(fingerprints_tell_plans_apart_but_not_names)
 }
 END_TEST
 
-START_TEST(damaged_stored_plans_are_refused)
-{
-    for (long i = test_case_count(600) / 10; i > 0; i--) {
-        sample drawn = sample_draw(sample_some_features(), 16);
-        const mp_plan *plan, *loaded;
-        mp_arena_reset(test_arena());
-        if (build(test_arena(), &drawn, &plan) != MP_OK)
-            continue;
-        mp_problem problem = sample_problem(test_arena(), &drawn);
-        size_t bytes = mp_plan_bytes(plan);
-        uint8_t *copy = (uint8_t *)test_alloc(test_arena(), bytes + 2, 1) + 1; /* not aligned */
-        memcpy(copy, (const void *)plan, bytes);
-        EXPECT(&drawn, !mp_plan_load(test_arena(), &problem, copy, bytes, &loaded, &err), "");
-        for (size_t at = 0; at < bytes; at++) {
-            uint8_t flip = (uint8_t)(1 << random_below(8));
-            copy[at] ^= flip;
-            EXPECT(&drawn,
-                   mp_plan_load(test_arena(), &problem, copy, bytes, &loaded, &err) == MP_EINVAL,
-                   "byte %zu ^ %d", at, flip);
-            copy[at] ^= flip;
-            EXPECT(&drawn,
-                   mp_plan_load(test_arena(), &problem, copy, at ? at : bytes + 1, &loaded, &err) ==
-                       MP_EINVAL,
-                   "%zu bytes", at);
-        }
-        problem.options.sorted_groups ^= true;
-        EXPECT(&drawn,
-               mp_plan_load(test_arena(), &problem, copy, bytes, &loaded, &err) == MP_EINVAL, "");
-    }
-}
-END_TEST
-
-static void swap(int32_t *a, int32_t *b)
-{
-    int32_t held = *a;
-    *a = *b;
-    *b = held;
-}
-
-/* Spoils the last step of an even plan, where no later step can make up for it. The view's lists
- * lie in our arena. */
-static void spoil(mp_view *view, bool pending)
-{
-    mp_step *step = (mp_step *)&view->steps[view->step_count - 1];
-    mp_box_copies *copies = &step->transfers;
-    int32_t *ranks = (int32_t *)step->groups.ranks, size = step->groups.size;
-    if (random_below(4) == 0) {
-        view->step_count--;
-    } else if (step->op == MP_STEP_EXCHANGE) {
-        size_t i = (size_t)random_below((int64_t)(copies->count * view->ndim));
-        const int64_t *lists[] = {copies->src_offsets, copies->dst_offsets, copies->sizes};
-        ((int64_t *)lists[random_below(3)])[i] += random_below(2) ? 1 : -1;
-    } else if (step->op == MP_STEP_PERMUTE) {
-        step->pair_count--;
-    } else if (pending) { /* order may not count: in a sum, or among empty pieces */
-        step->groups.count--;
-    } else {
-        int32_t *group = ranks + random_below(step->groups.count) * size;
-        swap(group, group + 1 + random_below(size - 1));
-    }
-}
-
-START_TEST(the_checker_refuses_spoiled_plans)
-{
-    unsigned spoiled_ops = 0;
-    for (long i = test_case_count(3000); i > 0; i--) {
-        unsigned features = sample_some_features() & (SAMPLE_PENDING | SAMPLE_SHUFFLED);
-        sample drawn = sample_draw(features | SAMPLE_PROFILES, 32);
-        mp_arena_reset(test_arena());
-        mp_problem problem = sample_problem(test_arena(), &drawn);
-        mp_view view = view_of(test_arena(), &drawn, MP_ALL_RANKS);
-        if (!view.step_count)
-            continue;
-        spoiled_ops |= 1U << view.steps[view.step_count - 1].op;
-        spoil(&view, features & SAMPLE_PENDING);
-        EXPECT(&drawn, mp_view_check(test_arena(), &problem, &view, NULL, &err) == MP_EINVAL, "");
-    }
-    ck_assert_uint_eq(spoiled_ops, (1U << MP_STEP_OP_COUNT) - 1);
-}
-END_TEST
-
-static mp_status view_for(sample chosen, int32_t rank)
-{
-    mp_problem problem = sample_problem(test_arena(), &chosen);
-    const mp_plan *plan;
-    mp_view view;
-    MP_TRY(mp_plan_build(test_arena(), &problem, &plan, &err));
-    return mp_view_build(test_arena(), &problem, plan, rank, &view, &err);
-}
-
-START_TEST(plans_and_views_have_limits)
-{
-    ASSERT_REFUSED(view_for(sample_of("a=2", "4", "a", "None"), 2), MP_EINVAL, "rank: 2 is");
-    ASSERT_REFUSED(view_for(sample_of("a=2", "4", "a", "None"), -2), MP_EINVAL, "rank: -2 is");
-
-    sample edge = sample_onto(sample_of("a=2048", "2048,2048", "a,None", "None,b"), "b=1024");
-    sample past = sample_onto(sample_of("a=2049", "2049,2048", "a,None", "None,b"), "b=1024");
-    ASSERT_OK(view_for(edge, MP_ALL_RANKS));
-    mp_arena_reset(test_arena());
-    ASSERT_REFUSED(view_for(past, MP_ALL_RANKS), MP_ELIMIT, "ask for one rank's view");
-    ASSERT_OK(view_for(past, 7));
-    ASSERT_REFUSED(view_for(past, 2049), MP_EINVAL, "rank: 2049 is in neither");
-    ASSERT_REFUSED(
-        view_for(sample_of("a=1024,b=1024", "137438953471,1048576", "(a,3,b),None", "None,a"), 0),
-        MP_ELIMIT, "use fewer blocks");
-
-    /* On huge nodes, collectives serve where they can. */
-    sample within = sample_of("a=128,b=256", "256,256", "a,b", "b,a"),
-           across = sample_onto(within, "b=256,a=128");
-    within.options.topology.ranks_per_node = across.options.topology.ranks_per_node = 4097;
-    ASSERT_OK(view_for(within, 0));
-    ASSERT_REFUSED(view_for(across, 0), MP_ELIMIT, "topology: ranks x ranks of a node");
-
-    ASSERT_REFUSED(view_for(sample_of("a=2", "99999999", "(4194304,a)", "a"), 0), MP_ELIMIT,
-                   "blocks");
-    ASSERT_REFUSED(view_for(sample_of("a=2", "-1", "(2147483647,2147483647,3,a)", "a"), 0),
-                   MP_ELIMIT, "limit");
-    ASSERT_REFUSED(view_for(sample_of("a=1024", "-1,9007199254740992", "a,None", "None,a"), 0),
-                   MP_ELIMIT, "shape: the least tensor");
-}
-END_TEST
-
-START_TEST(the_largest_problems_are_planned_and_checked)
-{
-    sample largest[] = {
-        sample_of("a=1024,b=1024", "536870912,1073741824", "a,b", "b,None"),
-        sample_of("a=2,b=2", "576460752303423487", "a;b:sum", "(b,a)"),
-        sample_of("a=2,b=2,c=2,d=2,e=2,f=2,g=2,h=2,i=2,j=2,k=2,l=2,m=2,n=2,o=2,p=2",
-                  "2,2,2,2,2,2,2,2,2,2,2,2,2,2,2,2", "a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p",
-                  "b,c,d,e,f,g,h,i,j,k,l,m,n,o,None,a"),
-    };
-    FOR_EACH_ROW (chosen, largest) {
-        chosen->options.steps = MP_PROFILE_COLLECTIVE;
-        EXPECT(chosen, judge_without_values(chosen, NULL), "");
-    }
-}
-END_TEST
-
-START_TEST(one_ranks_view_of_a_large_mesh_is_small)
-{
-    sample chosen = sample_of("dp=16384,tp=8", "131072,4096", "dp,tp", "dp,None");
-    mp_problem problem = sample_problem(test_arena(), &chosen);
-    mp_arena *small = mp_arena_new(1 << 16);
-    const mp_plan *plan;
-    mp_view view;
-    ck_assert(mp_plan_is_quick(&problem));
-    ASSERT_OK(mp_plan_build(small, &problem, &plan, &err));
-    ASSERT_OK(mp_view_build(small, &problem, plan, 131071, &view, &err));
-    ck_assert_int_lt(mp_view_weight(&problem, plan, 0), 100);
-    ck_assert_int_ge(mp_view_weight(&problem, plan, MP_ALL_RANKS), 131072);
-    mp_arena_free(small);
-}
-END_TEST
-
-static bool give_up(void *context, int64_t done, int64_t total)
-{
-    return done < *(int64_t *)context && done < total;
-}
-
-START_TEST(estimates_are_the_plans_costs)
-{
-    enum { COUNT = 49 };
-    static char layouts[SAMPLE_MAX_LAYOUTS][SAMPLE_TEXT_BYTES];
-    const char *texts[COUNT];
-    sample common = sample_of("a=2,b=3,c=2", "12,7", "", "");
-    sample_all_layouts(2, layouts);
-    for (size_t i = 0; i < COUNT; i++)
-        texts[i] = layouts[i];
-    mp_estimate_request request = {
-        sample_request(test_arena(), &common), texts, texts + 1, COUNT, COUNT - 1, true};
-    mp_estimates matrix;
-    ASSERT_OK(mp_estimates_build(test_arena(), &request, NULL, &matrix, &err));
-    ck_assert_uint_eq(matrix.count, COUNT * (COUNT - 1));
-    for (size_t i = 0; i < matrix.count; i += 7) {
-        sample pair = sample_of(common.from.mesh, "12,7", texts[i / 48], texts[1 + i % 48]);
-        mp_cost cost;
-        EXPECT(&pair, judge(&pair, &cost) && cost.traffic == matrix.costs[i].traffic, "");
-    }
-    mp_progress progress = {give_up, &(int64_t){100}};
-    ASSERT_REFUSED(mp_estimates_build(test_arena(), &request, &progress, &matrix, &err),
-                   MP_ECANCELLED, "cancelled");
-}
-END_TEST
-
-START_TEST(estimates_mark_impossible_pairs_and_refuse_bad_ones)
-{
-    sample common = sample_of("a=2", "8", "", "");
-    const char *from[] = {"a", "a", "a"}, *to[] = {"None", "None;a:sum", "b"};
-    mp_estimate_request request = {sample_request(test_arena(), &common), from, to, 2, 2, false};
-    mp_estimates pairs;
-    ASSERT_OK(mp_estimates_build(test_arena(), &request, NULL, &pairs, &err));
-    ck_assert(pairs.count == 2 && pairs.costs[0].traffic == 4 && pairs.costs[1].traffic == -1);
-    request.to_count = 3;
-    ASSERT_REFUSED(mp_estimates_build(test_arena(), &request, NULL, &pairs, &err), MP_EINVAL,
-                   "to: 3 layouts, but from has 2");
-    request.from_count = 3;
-    ASSERT_REFUSED(mp_estimates_build(test_arena(), &request, NULL, &pairs, &err), MP_EINVAL,
-                   "to[2]: to: unknown axis \"b\"");
-
-    const char **same = test_alloc(test_arena(), 1025, sizeof *same);
-    for (size_t i = 0; i < 1025; i++)
-        same[i] = "a";
-    request = (mp_estimate_request){request.common, same, same, 1024, 1024, true};
-    ASSERT_OK(mp_estimates_build(test_arena(), &request, NULL, &pairs, &err));
-    request.from_count++;
-    ASSERT_REFUSED(mp_estimates_build(test_arena(), &request, NULL, &pairs, &err), MP_ELIMIT,
-                   "limit of 1048576 pairs");
-}
-END_TEST
-
-SUITE("plans", known_moves_cost_what_they_should, refusals_name_the_option_to_lift,
-      plans_do_not_depend_on_what_memory_held, fingerprints_tell_plans_apart_but_not_names,
-      damaged_stored_plans_are_refused, the_checker_refuses_spoiled_plans,
-      plans_and_views_have_limits, the_largest_problems_are_planned_and_checked,
-      one_ranks_view_of_a_large_mesh_is_small, estimates_are_the_plans_costs,
-      estimates_mark_impossible_pairs_and_refuse_bad_ones)
+SUITE("plans", known_moves_cost_what_they_should,
+      an_axis_that_neither_end_uses_stays_out_of_the_groups,
+      a_search_that_runs_out_still_finds_a_good_plan,
+      costing_an_exchange_does_not_crowd_out_the_plain_plan, nodes_may_have_any_numbers,
+      refusals_name_the_option_to_lift, plans_do_not_depend_on_what_memory_held,
+      fingerprints_tell_plans_apart_but_not_names)

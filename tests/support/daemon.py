@@ -11,6 +11,12 @@ from support import programs
 from support.waiting import PATIENCE_S, wait_until
 
 
+def resident_bytes(pid, field="VmRSS"):
+    """A live process's memory; VmHWM is its peak."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return 1024 * int(status.split(f"{field}:")[1].split()[0])
+
+
 class Daemon:
     """Ready inside `with`; on leaving, a daemon that was not killed must stop cleanly.
 
@@ -93,8 +99,7 @@ class Daemon:
         return wait_until(logged, f"meshpland to log {event}")[0]
 
     def memory_bytes(self, field="VmRSS"):
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return 1024 * int(status.split(f"{field}:")[1].split()[0])
+        return resident_bytes(self.process.pid, field)
 
     def descriptors(self):
         return len(list(Path(f"/proc/{self.process.pid}/fd").iterdir()))

@@ -1,15 +1,9 @@
 #include "support/reference.h"
 
+#include "support/suite.h"
+
 #include <stdlib.h>
 #include <string.h>
-
-void *test_alloc(mp_arena *arena, size_t count, size_t item_bytes)
-{
-    void *items = mp_arena_zeroed(arena, count, item_bytes);
-    if (!items)
-        abort();
-    return items;
-}
 
 dense dense_new(mp_arena *arena, const mp_shape *shape)
 {

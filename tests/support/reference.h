@@ -18,9 +18,6 @@ typedef struct reference {
     int64_t averaged;      /* every term is a multiple of this, so that averages are whole */
 } reference;
 
-/* Zeroed memory; never NULL. */
-void *test_alloc(mp_arena *arena, size_t count, size_t item_bytes);
-
 dense dense_new(mp_arena *arena, const mp_shape *shape);
 
 reference reference_of(mp_arena *arena, const sample *chosen);

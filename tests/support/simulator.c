@@ -1,5 +1,7 @@
 #include "support/simulator.h"
 
+#include "support/suite.h"
+
 #include <inttypes.h>
 #include <string.h>
 

@@ -1,9 +1,10 @@
-/* What every Check suite shares: its main function and seeded random numbers. */
+/* What every Check suite shares: its main function, seeded random numbers and memory. */
 #ifndef MESHPLAN_TESTS_SUITE_H
 #define MESHPLAN_TESTS_SUITE_H
 
+#include "meshplan/arena.h"
+
 #include <check.h>
-#include <stdint.h>
 
 int suite_run(const char *name, const TTest *const *tests);
 
@@ -20,5 +21,8 @@ int64_t random_below(int64_t bound);
 
 /* How many random cases to try: MESHPLAN_TEST_CASES, for a longer run, or else `usual`. */
 long test_case_count(long usual);
+
+/* Zeroed memory; never NULL. */
+void *test_alloc(mp_arena *arena, size_t count, size_t item_bytes);
 
 #endif

@@ -29,9 +29,6 @@ mp_status mp_plan_build(mp_arena *arena, const mp_problem *problem, const mp_pla
 /* The cost of that plan, leaving nothing in `arena`. */
 mp_status mp_plan_estimate(mp_arena *arena, const mp_problem *problem, mp_cost *out, mp_error *err);
 
-/* A lower bound on its traffic, in constant time: the floor itself where shapes divide. */
-int64_t mp_plan_least_traffic(mp_arena *arena, const mp_problem *problem);
-
 /* Whether planning takes microseconds at most, so that an event loop may do it in place. */
 bool mp_plan_is_quick(const mp_problem *problem);
 
