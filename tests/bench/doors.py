@@ -14,8 +14,8 @@ import os
 import subprocess
 
 import meshplan
-from harness import forget_peak_memory, json_lines, resident_bytes, seconds
-from support.daemon import Daemon
+from harness import forget_peak_memory, json_lines, seconds
+from support.daemon import Daemon, resident_bytes
 
 STATES = ["uncached", "cached"]
 # Asked first and not counted, so that no request pays for connecting or loading.

@@ -129,14 +129,6 @@ def seconds(call, repeats=1, before=lambda: None):
     return statistics.median(times)
 
 
-def resident_bytes(pid, field="VmRSS"):
-    """A live process's memory; VmHWM is its peak."""
-    status = dict(
-        line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines()
-    )
-    return int(status[field].split()[0]) * 1024
-
-
 def forget_peak_memory():
     """Starts this process's VmHWM afresh."""
     Path("/proc/self/clear_refs").write_text("5")

@@ -10,8 +10,9 @@ from unittest import mock
 import meshplan.torch
 import torch
 import torch.distributed as dist
-from harness import forget_peak_memory, resident_bytes
+from harness import forget_peak_memory
 from peers import dtensor
+from support.daemon import resident_bytes
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, placement_types
 from torch.distributed.tensor._dtensor_spec import DTensorSpec
