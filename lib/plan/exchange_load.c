@@ -1,6 +1,6 @@
 /* The loads of an exchange, without listing its transfers: a sender carries its share, less what
  * receivers hold already. */
-#include "plan/overlap.h"
+#include "plan/meter.h"
 
 /* What takes as long as one move of a search. */
 enum {
@@ -11,27 +11,6 @@ enum {
     SETUP_WORK = 30,
 };
 
-typedef struct meter {
-    mp_planner *planner;
-    mp_dealing dealing;
-    mp_overlaps overlaps;
-    mp_wide *share;  /* by source tile */
-    int64_t *sent;   /* by source tile and then sender; it saturates, and then stays */
-    int64_t *lacked; /* by target position */
-    int64_t overlaps_inside;
-} meter;
-
-/* A receiver on the node being looked at. */
-typedef struct neighbour {
-    uint64_t held; /* the key of its own source tile, which nobody sends it */
-    int32_t tile, copy;
-    int64_t lacked, received_inside;
-} neighbour;
-
-typedef struct link_loads {
-    int64_t intra, inter; /* on the busiest link of each class */
-} link_loads;
-
 /* A leg's figures, kept because several candidates and the final count ask for the same. */
 struct mp_measured_leg {
     const struct mp_measured_leg *next;
@@ -40,22 +19,12 @@ struct mp_measured_leg {
     mp_exchange_load load;
 };
 
-static int32_t rank_count(const meter *m, int end)
-{
-    return m->dealing.side[end].mesh->rank_count;
-}
-
-static int64_t *sent_by(const meter *m, int32_t tile)
-{
-    return m->sent + (size_t)tile * (size_t)m->dealing.senders;
-}
-
 /* The blocks of all ranks' tiles at the end that has more, and the spans that both ends' rows list.
  */
-static void count_blocks(const meter *m, int64_t *blocks, int64_t *spans)
+static void count_blocks(const mp_meter *m, int64_t *blocks, int64_t *spans)
 {
     const mp_shape *shape = &m->planner->shape;
-    *blocks = mp_max(rank_count(m, MP_FROM), rank_count(m, MP_TO));
+    *blocks = mp_max(mp_meter_ranks(m, MP_FROM), mp_meter_ranks(m, MP_TO));
     *spans = 0;
     for (int dim = 0; dim < shape->ndim; dim++) {
         int64_t widest = 0;
@@ -69,7 +38,7 @@ static void count_blocks(const meter *m, int64_t *blocks, int64_t *spans)
     }
 }
 
-static bool deal_lines(meter *m)
+static bool deal_lines(mp_meter *m)
 {
     const mp_tiling *tiling = &m->overlaps.end[MP_FROM];
     size_t senders = (size_t)m->dealing.senders, tiles = (size_t)tiling->count;
@@ -93,9 +62,9 @@ static bool deal_lines(meter *m)
 }
 
 /* Takes what a receiver holds of `tile` off the loads of the senders that it was dealt to. */
-static void excuse_senders(meter *m, int32_t tile, const mp_overlap *held, int32_t copy)
+static void excuse_senders(mp_meter *m, int32_t tile, const mp_overlap *held, int32_t copy)
 {
-    int64_t *sent = sent_by(m, tile);
+    int64_t *sent = mp_meter_sent(m, tile);
     if (m->dealing.senders == 1) {
         *sent -= *sent < INT64_MAX ? held->volume : 0;
         return;
@@ -111,122 +80,28 @@ static void excuse_senders(meter *m, int32_t tile, const mp_overlap *held, int32
     }
 }
 
-static bool find_lacks(meter *m)
+static bool find_lacks(mp_meter *m)
 {
     const mp_tiling *from = &m->overlaps.end[MP_FROM], *to = &m->overlaps.end[MP_TO];
-    m->lacked = mp_planner_alloc(m->planner, (size_t)rank_count(m, MP_TO), sizeof *m->lacked);
-    for (int32_t receiver = 0; m->lacked && receiver < rank_count(m, MP_TO); receiver++) {
+    m->lacked = mp_planner_alloc(m->planner, (size_t)mp_meter_ranks(m, MP_TO), sizeof *m->lacked);
+    for (int32_t receiver = 0; m->lacked && receiver < mp_meter_ranks(m, MP_TO); receiver++) {
         int32_t holder = mp_position_across(&m->dealing, MP_FROM, receiver);
         int32_t wanted = to->tile[receiver];
         m->lacked[receiver] = to->volume[wanted];
         if (holder < 0)
             continue;
-        uint64_t key = from->key[from->tile[holder]];
+        if (!mp_may_overlap(&m->overlaps, from->key[from->tile[holder]], wanted))
+            continue;
+        mp_tile_rows rows[2];
         mp_overlap held;
-        if (mp_may_overlap(&m->overlaps, key, wanted) &&
-            mp_overlap_find(&m->overlaps, key, wanted, &held)) {
+        mp_tile_rows_read(&m->overlaps, MP_FROM, from->tile[holder], &rows[MP_FROM]);
+        mp_tile_rows_read(&m->overlaps, MP_TO, wanted, &rows[MP_TO]);
+        if (mp_overlap_find(&m->overlaps, &rows[MP_FROM], &rows[MP_TO], &held)) {
             m->lacked[receiver] -= held.volume;
             excuse_senders(m, from->tile[holder], &held, to->replica[receiver]);
         }
     }
     return m->lacked;
-}
-
-/* Lists those of the node's target positions that lack something; returns the end of the list. */
-static neighbour *list_neighbours(const meter *m, int32_t node, neighbour *out)
-{
-    const mp_buckets *positions = &m->planner->nodes->of[MP_TO].positions;
-    const mp_tiling *from = &m->overlaps.end[MP_FROM], *to = &m->overlaps.end[MP_TO];
-    for (int32_t i = positions->starts[node]; i < positions->starts[node + 1]; i++) {
-        int32_t position = positions->order[i];
-        int32_t holder = mp_position_across(&m->dealing, MP_FROM, position);
-        *out = (neighbour){holder < 0 ? UINT64_MAX : from->key[from->tile[holder]],
-                           to->tile[position], to->replica[position], m->lacked[position], 0};
-        out += out->lacked > 0;
-    }
-    return out;
-}
-
-static int64_t dealt_part(const meter *m, const mp_overlap *overlap, int32_t copy, mp_stretch dealt)
-{
-    int32_t copies = m->dealing.copies;
-    mp_wide next;
-    if (m->dealing.senders == 1)
-        return overlap->volume;
-    int64_t earlier = mp_overlap_before(&m->overlaps, overlap, copies, copy, dealt.start, &next);
-    if (earlier == overlap->volume || next >= dealt.stop)
-        return 0;
-    return mp_overlap_before(&m->overlaps, overlap, copies, copy, dealt.stop, &next) - earlier;
-}
-
-/* What a sender sends to its neighbours, which is added to what each of them receives inside. */
-static int64_t send_inside(meter *m, int32_t tile, int32_t sender, neighbour *first, neighbour *end)
-{
-    uint64_t key = m->overlaps.end[MP_FROM].key[tile];
-    mp_wide share = m->share[tile], start = share * (uint32_t)sender;
-    mp_overlap overlap;
-    int32_t found_for = -1; /* neighbours often want copies of one tile */
-    bool overlaps = false;
-    int64_t inside = 0;
-    for (neighbour *receiver = first; receiver < end; receiver++) {
-        if (!mp_may_overlap(&m->overlaps, key, receiver->tile) || receiver->held == key)
-            continue;
-        if (receiver->tile != found_for) {
-            found_for = receiver->tile;
-            overlaps = mp_overlap_find(&m->overlaps, key, found_for, &overlap);
-            m->overlaps_inside++;
-        }
-        int64_t part =
-            overlaps ? dealt_part(m, &overlap, receiver->copy, (mp_stretch){start, start + share})
-                     : 0;
-        receiver->received_inside += part;
-        inside = mp_saturating_add(inside, part);
-    }
-    return inside;
-}
-
-static void note_load(link_loads *busiest, int64_t load, int64_t inside)
-{
-    busiest->intra = mp_max(busiest->intra, inside);
-    busiest->inter = mp_max(busiest->inter, load - inside);
-}
-
-static void load_node(meter *m, const mp_buckets *senders, int32_t node, neighbour *first,
-                      link_loads *busiest, mp_exchange_load *out)
-{
-    const mp_tiling *from = &m->overlaps.end[MP_FROM];
-    neighbour *end = list_neighbours(m, node, first);
-    for (int32_t i = senders->starts[node]; i < senders->starts[node + 1]; i++) {
-        int32_t tile = from->tile[senders->order[i]], sender = from->replica[senders->order[i]];
-        int64_t sent = sender < m->dealing.senders ? sent_by(m, tile)[sender] : 0;
-        if (sent)
-            note_load(busiest, sent, send_inside(m, tile, sender, first, end));
-    }
-    for (const neighbour *receiver = first; receiver < end; receiver++) {
-        note_load(busiest, receiver->lacked, receiver->received_inside);
-        out->intra_node += (uint64_t)receiver->received_inside;
-        out->inter_node += (uint64_t)(receiver->lacked - receiver->received_inside);
-    }
-}
-
-static bool part_by_links(meter *m, bool relay, mp_exchange_load *out)
-{
-    const mp_nodes *nodes = m->planner->nodes;
-    neighbour *room = mp_planner_alloc(m->planner, (size_t)nodes->fullest, sizeof *room);
-    if (!room)
-        return false;
-    link_loads busiest = {0, 0};
-    if (nodes->count == 1) {
-        busiest.intra = out->busiest;
-        for (int32_t position = 0; position < rank_count(m, MP_TO); position++)
-            out->intra_node += (uint64_t)m->lacked[position];
-    }
-    m->overlaps_inside = 0;
-    for (int32_t node = 0; nodes->count > 1 && node < nodes->count; node++)
-        load_node(m, &nodes->of[relay ? MP_TO : MP_FROM].positions, node, room, &busiest, out);
-    m->planner->work += m->overlaps_inside / OVERLAPS_PER_WORK;
-    out->time_ns = mp_link_time(m->planner, MP_STEP_EXCHANGE, busiest.intra, busiest.inter);
-    return true;
 }
 
 static int64_t largest(const int64_t *loads, int64_t count)
@@ -237,20 +112,20 @@ static int64_t largest(const int64_t *loads, int64_t count)
     return most;
 }
 
-static bool measure(meter *m, bool relay, bool by_link, mp_exchange_load *out)
+static bool measure(mp_meter *m, bool relay, bool by_link, mp_exchange_load *out)
 {
     if (!mp_overlaps_init(&m->overlaps, m->planner, &m->dealing) || !deal_lines(m) ||
         !find_lacks(m))
         return false;
     int64_t senders = (int64_t)m->overlaps.end[MP_FROM].count * m->dealing.senders;
-    *out = (mp_exchange_load){.neediest = largest(m->lacked, rank_count(m, MP_TO))};
+    *out = (mp_exchange_load){.neediest = largest(m->lacked, mp_meter_ranks(m, MP_TO))};
     out->busiest = mp_max(out->neediest, largest(m->sent, senders));
-    return (!by_link || part_by_links(m, relay, out)) && !m->planner->out_of_memory;
+    return (!by_link || mp_meter_links(m, relay, out)) && !m->planner->out_of_memory;
 }
 
-static int64_t work_to_measure(const meter *m, bool by_link, int64_t blocks)
+static int64_t work_to_measure(const mp_meter *m, bool by_link, int64_t blocks)
 {
-    int64_t ranks = mp_max(rank_count(m, MP_FROM), rank_count(m, MP_TO));
+    int64_t ranks = mp_max(mp_meter_ranks(m, MP_FROM), mp_meter_ranks(m, MP_TO));
     int64_t work = SETUP_WORK + ranks / RANKS_PER_WORK;
     if (by_link && m->planner->nodes->count > 1)
         work += ranks * m->planner->nodes->fullest / PAIRS_PER_WORK;
@@ -267,8 +142,9 @@ bool mp_exchange_measure(mp_planner *planner, const mp_leg *leg, bool by_link,
             mp_digits_equal(known->leg.after, leg->after))
             return true;
     }
-    meter m;
+    mp_meter m;
     m.planner = planner;
+    m.overlaps_inside = 0;
     mp_dealing_init(&m.dealing, planner->problem, leg);
     int64_t blocks, spans;
     count_blocks(&m, &blocks, &spans);
@@ -284,6 +160,7 @@ bool mp_exchange_measure(mp_planner *planner, const mp_leg *leg, bool by_link,
     if (!known || !measure(&m, leg->relay, by_link, out))
         return false;
     mp_arena_rewind(planner->arena, mark);
+    planner->work += m.overlaps_inside / OVERLAPS_PER_WORK;
     planner->measuring_work += planner->work - work_before;
     *known = (struct mp_measured_leg){planner->measured_legs, *leg, by_link, *out};
     planner->measured_legs = known;

@@ -42,6 +42,8 @@ int64_t mp_least_time(const mp_planner *planner, int64_t traffic, int rounds)
     const mp_topology *topology = &planner->problem->options.topology;
     mp_link both = {topology->intra.bytes_per_us + topology->inter.bytes_per_us,
                     mp_min(topology->intra.latency_ns, topology->inter.latency_ns)};
+    if (planner->nodes->count == 1)
+        both = topology->intra;
     return mp_saturating_add(transfer_ns(&both, traffic, planner->problem->item_bytes),
                              rounds * (topology->base_latency_ns + both.latency_ns));
 }

@@ -50,6 +50,12 @@ typedef struct mp_overlaps {
     mp_cut_dim dim[MP_MAX_DIMS];
 } mp_overlaps;
 
+/* A tile taken apart, once for all the tiles that it is compared with. */
+typedef struct mp_tile_rows {
+    mp_span first[MP_MAX_DIMS]; /* by cut dimension: without blocks, its one span */
+    uint32_t row[MP_MAX_DIMS];
+} mp_tile_rows;
+
 /* What two tiles share. It holds until the next is found. */
 typedef struct mp_overlap {
     int64_t volume;
@@ -70,8 +76,19 @@ static inline bool mp_may_overlap(const mp_overlaps *overlaps, uint64_t source_k
             ((overlaps->highest[target] | spare) - source_key) & spare) == spare;
 }
 
-/* For tiles that may overlap; false if they do not. */
-bool mp_overlap_find(const mp_overlaps *overlaps, uint64_t source_key, int32_t target,
+static inline void mp_tile_rows_read(const mp_overlaps *overlaps, int end, int32_t tile,
+                                     mp_tile_rows *out)
+{
+    uint64_t key = overlaps->end[end].key[tile];
+    for (int i = 0; i < overlaps->dim_count; i++) {
+        const mp_cut_dim *cut = &overlaps->dim[i];
+        out->row[i] = (uint32_t)(key >> cut->shift[end]) & cut->mask[end];
+        out->first[i] = cut->rows[end].spans[out->row[i] * cut->rows[end].width];
+    }
+}
+
+/* For tiles of one lane; false if they share nothing. */
+bool mp_overlap_find(const mp_overlaps *overlaps, const mp_tile_rows *from, const mp_tile_rows *to,
                      mp_overlap *out);
 
 /* How many elements of one copy of the overlap lie before `place` on the source tile's line.

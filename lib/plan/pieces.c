@@ -120,6 +120,10 @@ static void write_box(box_lister *l)
 /* Lists the boxes of the `members` that the digits from `cut` on tell apart, or that of `only`. */
 static void list_boxes(box_lister *l, int cut, int32_t members, int32_t only)
 {
+    if (cut >= l->parting->count) {
+        write_box(l);
+        return;
+    }
     int32_t parts = l->parting->at[cut].size, inner = only < 0 ? 1 : members / parts;
     int32_t first = only < 0 ? 0 : only / inner % parts, end = only < 0 ? parts : first + 1;
     int64_t *offset = &l->offset[l->frame.dim_of[cut]],
@@ -130,10 +134,7 @@ static void list_boxes(box_lister *l, int cut, int32_t members, int32_t only)
         *offset = start + (unit ? part * step : mp_min(part * step, length));
         if (!unit)
             *size = mp_min(step, start + length - *offset);
-        if (cut + 1 < l->parting->count)
-            list_boxes(l, cut + 1, inner, only);
-        else
-            write_box(l);
+        list_boxes(l, cut + 1, inner, only);
     }
     *offset = start;
     *size = length;

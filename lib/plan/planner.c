@@ -11,6 +11,12 @@ typedef struct aim {
     bool fanned_out, by_exchange;
 } aim;
 
+static bool measuring_is_dear(const mp_planner *planner)
+{
+    int64_t ranks = mp_max(planner->mesh->rank_count, planner->problem->dst.mesh.rank_count);
+    return planner->measuring_work + ranks > MEASURING_BUDGET;
+}
+
 static void arrive(mp_planner *planner, const mp_route *route, aim reached)
 {
     mp_step_op share = planner->one_mesh ? MP_STEP_ALL_GATHER : MP_STEP_EXCHANGE;
@@ -19,16 +25,30 @@ static void arrive(mp_planner *planner, const mp_route *route, aim reached)
     mp_route_offer(planner, route);
 }
 
-/* Returns whether a closed form leaves an exchange nothing to win. */
-static bool offer_closed_forms(mp_planner *planner, const mp_route *route, aim to)
+/* Whether a closed form that goes on from `route` leaves no reason to cost an exchange. With a
+ * topology, that can save a round. */
+static bool beats_exchange(const mp_planner *planner, const mp_route *route, const mp_route *found,
+                           bool nested)
+{
+    if (!found || found->score.traffic - route->score.traffic > planner->target_tile)
+        return false;
+    if (planner->timed)
+        return nested &&
+               (found->score.rounds <= route->score.rounds + 1 || measuring_is_dear(planner));
+    return nested || found->score.demand == MP_NEEDS_WHOLE_AXES;
+}
+
+/* Returns whether one of them has the least traffic, and `*unbeaten` whether an exchange has
+ * nothing to win. */
+static bool offer_closed_forms(mp_planner *planner, const mp_route *route, aim to, bool *unbeaten)
 {
     const mp_route *found = mp_route_nested(planner, route, to.digits);
     bool nested = found;
     if (!nested)
         found = mp_route_permuted(planner, route, to.digits, to.by_exchange);
     arrive(planner, found, to);
-    if (found && (nested || (found->score.demand == MP_NEEDS_WHOLE_AXES && !planner->timed)) &&
-        found->score.traffic - route->score.traffic <= planner->target_tile)
+    *unbeaten = beats_exchange(planner, route, found, nested);
+    if (nested || *unbeaten)
         return true;
     if (!to.by_exchange)
         arrive(planner, mp_route_two_hops(planner, route, to.digits), to);
@@ -48,16 +68,15 @@ static bool finish_at(mp_planner *planner, const mp_route *route, aim to)
     if (to.fanned_out)
         mp_digits_largest_tile(to.digits, &planner->shape, &uneven);
     bool closed_form = planner->one_mesh && !planner->classic && !uneven && !route->uneven_dims;
-    if (closed_form && offer_closed_forms(planner, route, to))
-        return true;
-    if (!to.by_exchange)
-        return false;
+    bool unbeaten = false, least = closed_form && offer_closed_forms(planner, route, to, &unbeaten);
+    if (unbeaten || !to.by_exchange)
+        return least;
     bool exchanged = offer_exchange(planner, route, to);
     /* With blocks, every rank may hold some of its target already, and unevenly. Fewer replicas to
      * deal among can then balance better. */
     if (closed_form && !mp_leaves_a_rank_nothing(route->leg.after, to.digits))
         offer_exchange(planner, mp_route_slice_ahead(planner, route, to.digits), to);
-    return exchanged && (closed_form || planner->needs_exchange);
+    return least || (exchanged && (closed_form || planner->needs_exchange));
 }
 
 static bool finish(mp_planner *planner, const mp_route *route, bool by_exchange)
@@ -67,13 +86,10 @@ static bool finish(mp_planner *planner, const mp_route *route, bool by_exchange)
     return finish_at(planner, route, (aim){planner->target, false, by_exchange});
 }
 
-static bool exchange_is_dear(const mp_planner *planner, const mp_route *route)
+static bool exchange_needs_measuring(const mp_planner *planner, const mp_route *route)
 {
-    int32_t ranks =
-        (int32_t)mp_max(planner->mesh->rank_count, planner->problem->dst.mesh.rank_count);
-    return planner->may_exchange && planner->measuring_work + ranks > MEASURING_BUDGET &&
-           (!planner->even || !planner->one_mesh || route->uneven_dims ||
-            !mp_leaves_a_rank_nothing(route->leg.after, planner->target));
+    return !planner->even || !planner->one_mesh || route->uneven_dims ||
+           !mp_leaves_a_rank_nothing(route->leg.after, planner->target);
 }
 
 static void postpone_exchange(mp_planner *planner, const mp_route *route)
@@ -96,7 +112,8 @@ bool mp_planner_finish(mp_planner *planner, const mp_route *route)
 {
     if (!route)
         return false;
-    bool postpones = exchange_is_dear(planner, route);
+    bool postpones = planner->may_exchange && measuring_is_dear(planner) &&
+                     exchange_needs_measuring(planner, route);
     if (postpones)
         postpone_exchange(planner, route);
     return finish(planner, route, planner->may_exchange && !postpones);

@@ -73,6 +73,17 @@ START_TEST(costing_an_exchange_does_not_crowd_out_the_plain_plan)
 }
 END_TEST
 
+START_TEST(a_small_tensor_takes_one_round_where_latency_counts)
+{
+    sample chosen = sample_of("dp=2,tp=4", "8,8", "(dp,tp),None", "None,tp");
+    mp_cost flat, timed;
+    ck_assert(judge(&chosen, &flat));
+    chosen.options.topology.ranks_per_node = 8;
+    ck_assert(judge(&chosen, &timed));
+    ck_assert(flat.rounds == 2 && timed.rounds == 1 && timed.traffic == flat.traffic);
+}
+END_TEST
+
 START_TEST(nodes_may_have_any_numbers)
 {
     sample dense = sample_of("a=2,b=4", "9,7", "a,b", "b,a"), sparse;
@@ -144,6 +155,7 @@ END_TEST
 SUITE("plans", known_moves_cost_what_they_should,
       an_axis_that_neither_end_uses_stays_out_of_the_groups,
       a_search_that_runs_out_still_finds_a_good_plan,
-      costing_an_exchange_does_not_crowd_out_the_plain_plan, nodes_may_have_any_numbers,
+      costing_an_exchange_does_not_crowd_out_the_plain_plan,
+      a_small_tensor_takes_one_round_where_latency_counts, nodes_may_have_any_numbers,
       refusals_name_the_option_to_lift, plans_do_not_depend_on_what_memory_held,
       fingerprints_tell_plans_apart_but_not_names)
