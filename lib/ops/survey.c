@@ -10,7 +10,7 @@ enum {
     TENSOR_GUESSES = 1 << 18, /* prospects x tensors, which bounds calls with many tensors */
     WORK_TO_VISIT = 1,
     PATIENCE = 64,  /* neighbourhoods with nothing better, before the walk ends */
-    SURE_HASTE = 6, /* so many times fewer, where the best guess is a floor */
+    SURE_HASTE = 3, /* so many times fewer, where the best guess is a floor */
 };
 
 static bool guessed_cheaper(const void *context, const void *a, const void *b)

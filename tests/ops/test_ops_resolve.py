@@ -82,6 +82,14 @@ def test_no_plain_layouts_are_cheaper(name):
         assert answer["cost"]["traffic"] == sum(4 * p["cost"]["traffic"] for p in alone + elections)
 
 
+def test_the_search_goes_on_past_many_equal_guesses():
+    mesh, shapes = Mesh("dp=2,ep=2,cp=2,tp=4"), [(768, 768)] * 2
+    given = [Layout.parse(text) for text in ("(ep,cp),None", "None,ep")]
+    [answer] = ask([request("mm", mesh, zip(shapes, given, strict=True), resolve=True)])
+    least = least_by_trying_all("mm", mesh, shapes, given, {}, None, "any")
+    assert answer["cost"]["traffic"] <= least
+
+
 def test_dear_guesses_do_not_crowd_out_a_plain_choice():
     """Reducing first looks cheap and takes long to price; one all-to-all along tp is cheapest."""
     [answer] = ask(
