@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 from meshplan import DisagreementError, Layout, Manifest, Mesh, Piece, Stored, Topology, Weight
 from meshplan.torch import configure, describe, transfer
+from meshplan.torch._boxes import _Band
 from meshplan.torch._wire import Channel
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import Replicate, Shard, distribute_tensor
@@ -59,6 +60,35 @@ def run_random_models(seed, count):
 
 def test_random_models_arrive_whole_within_the_staging_cap(world):
     assert all(world.run(run_random_models, f"{SEED} {world.size}", 6 * SOAK))
+
+
+def run_layers_from_fsdp(seed):
+    rng, rank, size = random.Random(seed), dist.get_rank(), dist.get_world_size()
+    held = Layout(Mesh("dp=5"), "dp,None")
+    wanted = Layout(Mesh("dp=3", range(size - 3, size)), "None,None")
+    weights, source, target, expected = [], {}, {}, {}
+    for name in map(str, range(24)):
+        shape = rng.choice([[10, 3], [10, 3], [5, 4], [13, 3]])
+        dtype = rng.choice([torch.bfloat16, torch.float16, torch.int16, torch.float32])
+        whole = random_values(rng, shape, low=1, high=99)
+        weights.append(Weight(name, shape, dtype, held, wanted))
+        if rank in held.mesh:
+            tile = whole.chunk(5)[rank]
+            source[name] = scrambled(rng, tile if dtype.is_floating_point else tile.to(dtype))
+        if rank in wanted.mesh:
+            expected[name] = whole.to(dtype)
+            target[name] = scrambled(rng, torch.zeros_like(expected[name]))
+        rng.seed(f"{seed} {name}")
+    manifest = Manifest(weights, Topology(ranks_per_node=1))
+    with mock.patch.object(_Band, "slots", autospec=True, side_effect=_Band.slots) as bands:
+        transfer(manifest, source, target)
+    for name in expected:
+        assert_same(target[name], expected[name], name)
+    return max(call.args[0].height for call in bands.call_args_list)
+
+
+def test_boxes_of_many_layers_and_ranks_are_copied_together(world8):
+    assert max(max(world8.run(run_layers_from_fsdp, f"{SEED} {n}")) for n in range(3)) > 1
 
 
 def run_fused_and_tied():

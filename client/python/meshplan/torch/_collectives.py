@@ -42,12 +42,12 @@ class _InGroupOrder:
     def parcel(self, buffer: torch.Tensor) -> Parcel:
         seen = buffer.reshape(self._shape)
         if self._grid is None:
-            return Parcel([seen[each] for each in self._boxes], buffer.device)
+            return Parcel.of([seen[each] for each in self._boxes], buffer.device)
         first = seen[self._boxes[0]]
         counts = [count for count, _ in self._grid]
         strides = [sum(map(operator.mul, step, seen.stride())) for _, step in self._grid]
         whole = first.as_strided([*counts, *first.shape], [*strides, *first.stride()])
-        return Parcel([whole], buffer.device)
+        return Parcel.of([whole], buffer.device)
 
 
 def _even(pieces: Pieces | None, step: Step) -> bool:
@@ -98,7 +98,7 @@ def _all_gather(step: Step, group: Group) -> Run:
 
     def run(tile: torch.Tensor) -> torch.Tensor:
         result = tile.new_empty(step.out_shape)
-        landing, packed = receive.parcel(result), Parcel([tile], tile.device).pack()
+        landing, packed = receive.parcel(result), Parcel.of([tile], tile.device).pack()
         dist.all_gather_single(landing.bytes, packed, group.process_group)
         landing.unpack()
         return result

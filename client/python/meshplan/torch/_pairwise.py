@@ -59,7 +59,7 @@ class Route:
         device = self._channel.group.wire(target.device)
 
         def parcel(buffer: torch.Tensor, boxes: list[Box]) -> Parcel:
-            return Parcel([buffer[each] for each in boxes], device)
+            return Parcel.of([buffer[each] for each in boxes], device)
 
         copies = [_alike(target[to], source[of]) for to, of in self._copies]
         self._channel.swap(

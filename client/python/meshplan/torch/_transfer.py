@@ -5,37 +5,20 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
+from collections.abc import Iterable
 
 import torch
 
 import meshplan
 from meshplan._client import Progress
 from meshplan._manifest import Manifest
-from meshplan._transfer import Message, Round, TransferCost
+from meshplan._transfer import Round, TransferCost, WeightCopy
 from meshplan.torch import _settings
+from meshplan.torch._boxes import Boxes, parcel_of
 from meshplan.torch._buffers import Buffers, Needs, StateDict, canonical_dtype
 from meshplan.torch._job import current_job
 from meshplan.torch._team import Team
-from meshplan.torch._wire import Channel, Parcel, box
-
-
-def _read(message: Message, buffers: Buffers) -> list[torch.Tensor]:
-    views = []
-    for copy in message.copies:
-        held, index = (
-            buffers.targets if copy.relay else buffers.sources,
-            box(copy.src_offset, copy.size),
-        )
-        views += [held[weight][index] for weight in copy.src_weights]
-    return views
-
-
-def _written(message: Message, buffers: Buffers) -> list[torch.Tensor]:
-    views = []
-    for copy in message.copies:
-        index = box(copy.dst_offset, copy.size)
-        views += [buffers.targets[weight][index] for weight in copy.weights]
-    return views
+from meshplan.torch._wire import Channel, Parcel
 
 
 class _Schedule:
@@ -54,17 +37,25 @@ class _Schedule:
 
     @torch.inference_mode()  # in which alone an engine's inference tensors can be written
     def run(self, messages: Round, buffers: Buffers, device: torch.device) -> None:
-        sends, receives = [], []
+        def parcel(listed: Iterable[Boxes]) -> Parcel:
+            return parcel_of(listed, buffers, self.needs.dtypes, device)
+
+        receives = []
         own: list[tuple[torch.Tensor, torch.Tensor]] = []
-        for message in messages:
-            if message.src == message.dst:
-                own += zip(_written(message, buffers), _read(message, buffers), strict=True)
-            elif message.src == self._rank:
-                dtypes = [self.needs.dtypes[w] for c in message.copies for w in c.src_weights]
-                sends.append(([message.dst], Parcel(_read(message, buffers), device, dtypes)))
+        # Peers that get the same boxes share a parcel.
+        sends: dict[tuple[WeightCopy, ...], tuple[list[int], Parcel]] = {}
+        for src, dst, _, copies in messages:
+            if src == dst:
+                for copy in copies:
+                    written, read = Boxes.written(copy), Boxes.read(copy)
+                    own += zip(written.views(buffers), read.views(buffers), strict=True)
+            elif dst == self._rank:
+                receives.append((src, parcel(map(Boxes.written, copies))))
+            elif alike := sends.get(copies):
+                alike[0].append(dst)
             else:
-                receives.append((message.src, Parcel(_written(message, buffers), device)))
-        self._channel.swap(sends, receives, own)
+                sends[copies] = [dst], parcel(map(Boxes.read, copies))
+        self._channel.swap(list(sends.values()), receives, own)
 
 
 def transfer(

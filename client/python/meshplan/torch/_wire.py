@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from typing import NamedTuple
 
 import torch
 import torch.distributed as dist
@@ -13,18 +12,22 @@ from meshplan.torch._groups import Group
 from meshplan.torch._settings import Transport
 
 Box = tuple[slice, ...]
+Views = list[torch.Tensor]
+
+# An accelerator's kernel for many copies at once does not take every dtype.
+_COPIED_IN_BATCHES = (torch.bfloat16, torch.float16, torch.float32, torch.float8_e4m3fn)
 
 
 def box(offset: Sequence[int], size: Sequence[int]) -> Box:
     return tuple(slice(start, start + n) for start, n in zip(offset, size, strict=True))
 
 
-def _run_of(views: Sequence[torch.Tensor]) -> torch.Tensor | None:
+def _run_of(views: Views) -> torch.Tensor | None:
     """The views as one flat tensor, if they lie end to end in one storage."""
     first = views[0]
     end, count = first.data_ptr(), 0
     for view in views:
-        if view.data_ptr() != end or view.dtype != first.dtype or not view.is_contiguous():
+        if view.data_ptr() != end or not view.is_contiguous():
             return None
         end += view.nbytes
         count += view.numel()
@@ -34,41 +37,42 @@ def _run_of(views: Sequence[torch.Tensor]) -> torch.Tensor | None:
     return first.as_strided((count,), (1,))
 
 
-class Parcel:
-    """Views that travel as one run of bytes. They are staged unless they already are such a run."""
+def _copy_all(targets: Views, sources: Views) -> None:
+    if len(targets) > 1 and targets[0].dtype in _COPIED_IN_BATCHES:
+        torch._foreach_copy_(targets, sources)
+    else:
+        for target, source in zip(targets, sources, strict=True):
+            target.copy_(source)
 
-    def __init__(
-        self,
-        views: Sequence[torch.Tensor],
-        device: torch.device,
-        dtypes: Sequence[torch.dtype] | None = None,
-    ) -> None:
-        """`dtypes` are what the views travel as, widest first so that each lies aligned."""
-        own = [view.dtype for view in views]
-        dtypes = own if dtypes is None else list(dtypes)
-        self._staged: list[tuple[torch.Tensor, torch.Tensor]] = []
-        run = _run_of(views) if views and views[0].device == device and dtypes == own else None
+
+class Parcel(NamedTuple):
+    """Views that travel as one run of bytes."""
+
+    bytes: torch.Tensor
+    # Views with their slots in the bytes, which in each entry have one dtype.
+    staged: Sequence[tuple[Views, Views]] = ()
+
+    @staticmethod
+    def of(views: Views, device: torch.device) -> Parcel:
+        """The views, of one dtype, are staged unless they already are such a run."""
+        if not views:
+            return Parcel(torch.empty(0, dtype=torch.uint8, device=device))
+        run = _run_of(views) if views[0].device == device else None
         if run is not None:
-            self.bytes = run.view(torch.uint8)
-            return
-        # A model's layers give long runs of equal boxes, whose slots are made together.
-        kinds = zip([view.shape for view in views], dtypes, strict=True)
-        runs = [((len(list(alike)), *shape), dtype) for (shape, dtype), alike in groupby(kinds)]
-        sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in runs]
-        self.bytes = torch.empty(sum(sizes), dtype=torch.uint8, device=device)
-        slots: list[torch.Tensor] = []
-        for room, (shape, dtype) in zip(self.bytes.split_with_sizes(sizes), runs, strict=True):
-            slots += room.view(dtype).view(shape).unbind()
-        self._staged = list(zip(views, slots, strict=True))
+            return Parcel(run.view(torch.uint8))
+        counts = [view.numel() for view in views]
+        room = torch.empty(sum(counts), dtype=views[0].dtype, device=device)
+        slots = list(map(torch.Tensor.view_as, room.split_with_sizes(counts), views))
+        return Parcel(room.view(torch.uint8), [(views, slots)])
 
     def pack(self) -> torch.Tensor:
-        for view, slot in self._staged:
-            slot.copy_(view)
+        for views, slots in self.staged:
+            _copy_all(slots, views)
         return self.bytes
 
     def unpack(self) -> None:
-        for view, slot in self._staged:
-            view.copy_(slot)
+        for views, slots in self.staged:
+            _copy_all(views, slots)
 
 
 Sends = Sequence[tuple[Sequence[int], Parcel]]
