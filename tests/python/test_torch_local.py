@@ -2,10 +2,12 @@
 
 import collections
 import functools
+import itertools
 import random
 from unittest import mock
 
 import meshplan
+import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
@@ -212,6 +214,32 @@ def run_edges_of_dtypes():
 
 def test_values_at_the_edges_of_their_dtypes_survive(world4):
     world4.run(run_edges_of_dtypes)
+
+
+def run_with_nans(transport):
+    configure(transport=transport)
+    on, tile = functools.partial(Layout, Mesh("a=4")), torch.ones(4, 4)
+    tile[:, dist.get_rank()] = torch.nan
+    for kind, dst in itertools.product(REDUCE, ["None,None", "a,None"]):
+        got = redistribute_local(tile, on(f"None,None;a:{kind}"), on(dst), [4, 4])
+        assert got.isnan().all(), (kind, dst)
+    configure()
+
+
+@pytest.mark.parametrize("transport", ["auto", "pairs", "collectives"])
+def test_a_nan_on_any_rank_survives_every_reduction(world4, transport):
+    world4.run(run_with_nans, transport)
+
+
+def run_with_other_integers():
+    on, rank = functools.partial(Layout, Mesh("a=4")), dist.get_rank()
+    shape = [[12], np.array([12]), torch.tensor([12]), torch.Size([12])][rank]
+    got = redistribute_local(torch.arange(12).chunk(4)[rank], on("a"), on("None"), shape)
+    assert got.tolist() == list(range(12))
+
+
+def test_ranks_agree_on_a_shape_whatever_type_holds_it(world4):
+    world4.run(run_with_other_integers)
 
 
 def run_sequence_parallel():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -94,4 +95,5 @@ def redistribute_local(
     Returns:
         This rank's tile under `dst`, or an empty tensor outside that mesh.
     """
-    return _apply(tile, _Request(src, dst, tuple(shape), tuple(groups)), grad_layout)
+    extents = tuple(map(operator.index, shape))  # ranks compare requests as text
+    return _apply(tile, _Request(src, dst, extents, tuple(groups)), grad_layout)

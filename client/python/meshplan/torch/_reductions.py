@@ -30,6 +30,8 @@ _SIGN_BIT = -(1 << 63)
 def backend_op(kind: str, dtype: torch.dtype, backend: str) -> dist.ReduceOp.RedOpType | None:
     if dtype not in _REDUCED_EVERYWHERE or (kind == "avg" and backend != "nccl"):
         return None
+    if kind in ("max", "min") and dtype.is_floating_point:
+        return None  # a backend's may drop a NaN
     return _OPS.get(kind)
 
 
