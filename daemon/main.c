@@ -93,7 +93,7 @@ static mp_status start(server *self, mp_error *err)
 
     LOG(LEVEL_INFO, "ready", TEXT_FIELD("version", MESHPLAN_VERSION),
         NUMBER_FIELD("planner_version", MP_PLANNER_VERSION),
-        TEXT_FIELD("socket", self->socket.claim.path),
+        TEXT_FIELD("socket", self->socket.claim.address.path),
         {self->grpc ? "grpc" : NULL, self->grpc ? grpc_door_address(self->grpc) : NULL, 0},
         {self->settings.metrics ? "metrics" : NULL, self->http.address, 0});
     sd_notify(false, "READY=1");

@@ -3,10 +3,7 @@
 #include "remote.h"
 #include "service/job.h"
 
-#include <string.h>
-
-/* Holds the key of any ordinary request, so that a hit allocates nothing. */
-enum { SHORT_KEY_BYTES = 1024 };
+#include <stdlib.h>
 
 /* Queries that missed the cache, waiting to go to the daemon together. */
 typedef struct pending {
@@ -72,38 +69,14 @@ static void answer_pending(pending *batch)
     mp_arena_reset(batch->lane->arena);
 }
 
-static mp_status take_lane(pending *batch, mp_error *err)
+static mp_status add_miss(pending *batch, mp_query *query, mp_key key, mp_error *err)
 {
-    if (!batch->lane)
-        batch->lane = mp_lane_take(batch->client);
-    return batch->lane ? MP_OK : mp_fail(err, MP_ENOMEM, "out of memory");
-}
-
-/* Looks in the cache. Only after a miss is `*key` set, with its bytes in the lane's arena. */
-static mp_status recall(pending *batch, mp_query *query, mp_key *key, mp_error *err)
-{
-    const mp_mapping *mapping = mp_handler_find(query->method)->request;
-    uint8_t short_key[SHORT_KEY_BYTES], *lasting;
-    size_t bytes =
-        mp_request_key(mapping, query->request, query->rank, short_key, sizeof short_key);
-    bool fits = bytes <= sizeof short_key;
-    mp_cache *answers = batch->client->answers;
-    if (fits &&
-        (query->answer = mp_cache_get(answers, (mp_key){query->method, {short_key, bytes}})))
-        return MP_OK;
-
-    MP_TRY(take_lane(batch, err));
-    mp_arena *arena = batch->lane->arena;
-    mp_arena_mark start = mp_arena_here(arena);
-    MP_ALLOC(arena, lasting, bytes, err);
-    *key = (mp_key){query->method, {lasting, bytes}};
-    if (fits) {
-        memcpy(lasting, short_key, bytes);
-        return MP_OK;
-    }
-    mp_request_key(mapping, query->request, query->rank, lasting, bytes);
-    if ((query->answer = mp_cache_get(answers, *key)))
-        mp_arena_rewind(arena, start);
+    MP_TRY(mp_request_check(mp_handler_find(query->method)->request, query->request, err));
+    if (!batch->lane && !(batch->lane = mp_lane_take(batch->client)))
+        return mp_fail(err, MP_ENOMEM, "out of memory");
+    if (!(key.bytes.data = mp_arena_copy(batch->lane->arena, key.bytes.data, key.bytes.size, 1)))
+        return mp_arena_fail(batch->lane->arena, err);
+    batch->misses[batch->count++] = (mp_miss){.query = query, .key = key};
     return MP_OK;
 }
 
@@ -115,15 +88,19 @@ static mp_status look_up(pending *batch, mp_query *query, mp_error *err)
         return mp_fail(err, MP_EINVAL, "method: %u is not an mp_method", query->method);
     if (!query->request && handler->request->field_count)
         return mp_fail(err, MP_EINVAL, "request: NULL");
-    mp_key key = {0};
-    if (is_cached(batch->client, query))
-        MP_TRY(recall(batch, query, &key, err));
-    if (query->answer)
-        return MP_OK;
-    MP_TRY(mp_request_check(handler->request, query->request, err));
-    MP_TRY(take_lane(batch, err));
-    batch->misses[batch->count++] = (mp_miss){.query = query, .key = key};
-    return MP_OK;
+    if (!is_cached(batch->client, query))
+        return add_miss(batch, query, (mp_key){0}, err);
+
+    uint8_t short_key[MP_SHORT_KEY_BYTES];
+    mp_key key = {query->method,
+                  mp_request_key(handler->request, query->request, query->rank, short_key)};
+    if (!key.bytes.data)
+        return mp_fail(err, MP_ENOMEM, "out of memory");
+    query->answer = mp_cache_get(batch->client->answers, key);
+    mp_status status = query->answer ? MP_OK : add_miss(batch, query, key, err);
+    if (key.bytes.data != short_key)
+        free((void *)key.bytes.data);
+    return status;
 }
 
 mp_status mp_client_batch(mp_client *client, mp_query *queries, size_t count)

@@ -49,7 +49,6 @@ mp_lane *mp_lane_take(mp_client *client)
 
 void mp_lane_return(mp_client *client, mp_lane *lane)
 {
-    mp_arena_reset(lane->arena);
     pthread_mutex_lock(&client->lock);
     lane->busy = false;
     pthread_mutex_unlock(&client->lock);
@@ -64,7 +63,7 @@ static mp_status configure(mp_client *client, const mp_client_options *options, 
     client->mode = options->mode;
     client->timeout_ms = options->timeout_ms;
     if (options->mode != MP_CLIENT_IN_PROCESS && !options->transport.exchange)
-        MP_TRY(mp_socket_address_choose(options->socket, &client->address, err));
+        MP_TRY(mp_socket_address_choose("socket", options->socket, &client->address, err));
 
     size_t cache_bytes = options->cache_bytes ? options->cache_bytes : DEFAULT_CACHE_BYTES;
     if (!options->no_cache)

@@ -3,6 +3,8 @@
 #include "connection.h"
 
 #include "glue/clock.h"
+#include "peer.h"
+#include "service/frame.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -52,10 +54,10 @@ static mp_status timed_out(const exchange *batch, mp_error *err)
                    batch->connection->address->path, batch->timeout_ms);
 }
 
-static bool set_timeout(int fd, int option, int64_t ms)
+static bool set_send_timeout(int fd, int64_t ms)
 {
     struct timeval limit = {ms / MS_PER_SECOND, ms % MS_PER_SECOND * MS_PER_SECOND};
-    return !setsockopt(fd, SOL_SOCKET, option, &limit, sizeof limit);
+    return !setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
 }
 
 static mp_status open_connection(exchange *batch, mp_error *err)
@@ -67,13 +69,12 @@ static mp_status open_connection(exchange *batch, mp_error *err)
     if (fd < 0)
         return failed(batch, "open a socket", err);
     connection->fd = fd;
-    connection->timeout_ms = 0;
     /* Connecting waits, for as long as a send may, while the daemon's backlog is full. */
     for (;;) {
         int64_t left_ms = batch->deadline_ms - mp_monotonic_ms();
         if (left_ms <= 0)
             return timed_out(batch, err);
-        if (set_timeout(fd, SO_SNDTIMEO, left_ms) &&
+        if (set_send_timeout(fd, left_ms) &&
             !connect(fd, (const struct sockaddr *)&name, sizeof name))
             return mp_socket_check_peer(connection->address, fd, err);
         if (errno != EINTR && errno != EAGAIN)
@@ -124,8 +125,9 @@ static mp_status send_some(exchange *batch, mp_error *err)
 static mp_status begin_body(exchange *batch, mp_error *err)
 {
     const char *path = batch->connection->address->path;
-    if (mp_frame_read(batch->header, &batch->frame, err) != MP_OK)
-        return mp_error_prefix(err, MP_EUNAVAILABLE, "%s: ", path);
+    if (mp_frame_read(batch->header, &batch->frame, NULL) != MP_OK)
+        return mp_fail(err, MP_EUNAVAILABLE, "%s: the reply's start is not a meshplan header",
+                       path);
     if (batch->frame.id >= batch->count || batch->rpcs[batch->frame.id].reply ||
         batch->frame.body_bytes > INT32_MAX)
         return mp_fail(err, MP_EUNAVAILABLE, "%s: a reply that fits no request", path);
@@ -167,7 +169,7 @@ static mp_status take_replies(exchange *batch, struct iovec data, mp_error *err)
 }
 
 /* The rest of a body that has begun goes straight to its place. */
-static mp_status receive_some(exchange *batch, int flags, mp_error *err)
+static mp_status receive_some(exchange *batch, mp_error *err)
 {
     uint8_t buffer[READ_BYTES];
     struct iovec parts[] = {{NULL, 0}, {buffer, sizeof buffer}};
@@ -175,7 +177,7 @@ static mp_status receive_some(exchange *batch, int flags, mp_error *err)
         parts[0] = (struct iovec){batch->body + batch->received,
                                   batch->frame.body_bytes - batch->received};
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
-    ssize_t got = recvmsg(batch->connection->fd, &message, flags);
+    ssize_t got = recvmsg(batch->connection->fd, &message, MSG_DONTWAIT);
     if (got < 0)
         return errno == EAGAIN || errno == EINTR ? MP_OK : failed(batch, "receive", err);
     if (got == 0)
@@ -186,7 +188,9 @@ static mp_status receive_some(exchange *batch, int flags, mp_error *err)
     return take_replies(batch, (struct iovec){buffer, (size_t)got - in_place}, err);
 }
 
-/* Reads while it writes: the daemon stops reading a client that leaves replies unread. */
+/* Reads while it writes: the daemon stops reading a client that leaves replies unread. Blocking in
+ * the read would save a system call and cost more, since Linux also wakes such a reader when its
+ * request is taken off the socket. */
 static mp_status wait_and_move(exchange *batch, mp_error *err)
 {
     int64_t left_ms = batch->deadline_ms - mp_monotonic_ms();
@@ -198,26 +202,17 @@ static mp_status wait_and_move(exchange *batch, mp_error *err)
         return failed(batch, "wait", err);
     if (watch.revents & POLLOUT)
         MP_TRY(send_some(batch, err));
-    return watch.revents & ~POLLOUT ? receive_some(batch, MSG_DONTWAIT, err) : MP_OK;
+    return watch.revents & ~POLLOUT ? receive_some(batch, err) : MP_OK;
 }
 
-static mp_status converse(exchange *batch, bool is_new, mp_error *err)
+static mp_status converse(exchange *batch, mp_error *err)
 {
-    mp_connection *connection = batch->connection;
     frame_unanswered(batch);
     MP_TRY(send_some(batch, err));
-    /* The usual round trip is two system calls: with the whole timeout ahead, block in the read. */
-    if (!is_new && batch->parts_sent == batch->part_count) {
-        if (connection->timeout_ms != batch->timeout_ms &&
-            !set_timeout(connection->fd, SO_RCVTIMEO, batch->timeout_ms))
-            return failed(batch, "set a timeout", err);
-        connection->timeout_ms = batch->timeout_ms;
-        MP_TRY(receive_some(batch, 0, err));
-    }
     while (batch->unanswered)
         MP_TRY(wait_and_move(batch, err));
     if (batch->body || batch->received || batch->parts_sent < batch->part_count)
-        mp_connection_close(connection);
+        mp_connection_close(batch->connection);
     return MP_OK;
 }
 
@@ -227,7 +222,7 @@ static mp_status attempt(exchange *batch, int *opened, mp_error *err)
     mp_status status = is_new ? open_connection(batch, err) : MP_OK;
     if (status == MP_OK) {
         *opened += is_new;
-        status = converse(batch, is_new, err);
+        status = converse(batch, err);
     }
     free(batch->body);
     batch->body = NULL;

@@ -2,8 +2,8 @@
 #ifndef MESHPLAN_CLIENT_CONNECTION_H
 #define MESHPLAN_CLIENT_CONNECTION_H
 
-#include "address.h"
 #include "meshplan/transport.h"
+#include "service/socket_address.h"
 
 #include <stdatomic.h>
 
@@ -12,7 +12,6 @@ enum { MP_MOST_RPCS = 128 }; /* in one exchange */
 typedef struct mp_connection {
     atomic_int fd; /* -1 while closed; a forked child reads it whatever the thread was doing */
     const mp_socket_address *address;
-    int timeout_ms; /* that the socket is set to */
 } mp_connection;
 
 /* As mp_transport's, connecting if need be. Returns how many connections it opened. */

@@ -104,7 +104,7 @@ static void for_each_method(const engine *core, FILE *out,
         for (unsigned method = 0; method < TALLY_METHODS; method++) {
             char labels[80];
             snprintf(labels, sizeof labels, "door=\"%s\",method=\"%s\"", door_names[door],
-                     tally_method_name(method));
+                     mp_method_name(method));
             write(out, labels, &core->tallies[door].methods[method]);
         }
 }

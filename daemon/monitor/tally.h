@@ -35,11 +35,6 @@ static inline void counter_add(counter *total, int64_t amount)
                           memory_order_relaxed);
 }
 
-static inline const char *tally_method_name(unsigned method)
-{
-    return method < MP_METHOD_COUNT ? mp_method_name((mp_method)method) : "unknown";
-}
-
 static inline uint64_t tally_bucket_bound_ns(int bucket)
 {
     return UINT64_C(1000) << 2 * bucket;

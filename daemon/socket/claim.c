@@ -32,22 +32,20 @@ static mp_status find_group(const char *name, gid_t *out, mp_error *err)
 }
 
 /* Anyone can make the default directory first, and could then swap the socket for their own. */
-static mp_status prepare_directory(const char *socket_path, bool is_default, gid_t group,
-                                   mp_error *err)
+static mp_status prepare_directory(mp_socket_address place, gid_t group, mp_error *err)
 {
-    char copy[MP_SOCKET_PATH_BYTES];
-    const char *directory = dirname(memcpy(copy, socket_path, sizeof copy));
+    const char *directory = dirname(place.path);
     bool made = !mkdir(directory, 0700);
     if (!made && errno != EEXIST)
         return fail_errno(err, "make the directory", directory);
     struct stat found;
-    if (is_default && (lstat(directory, &found) || !S_ISDIR(found.st_mode) ||
-                       found.st_uid != geteuid() || found.st_mode & (S_IWGRP | S_IWOTH)))
+    if (place.is_default && (lstat(directory, &found) || !S_ISDIR(found.st_mode) ||
+                             found.st_uid != geteuid() || found.st_mode & (S_IWGRP | S_IWOTH)))
         return mp_fail(err, MP_EDENIED,
                        "%s is not a directory that only this user can write to; remove it, or "
                        "give --socket",
                        directory);
-    if ((made || is_default) && group != NO_GROUP &&
+    if ((made || place.is_default) && group != NO_GROUP &&
         (chown(directory, (uid_t)-1, group) || chmod(directory, 0750)))
         return fail_errno(err, "give --socket-group access to", directory);
     return MP_OK;
@@ -55,7 +53,7 @@ static mp_status prepare_directory(const char *socket_path, bool is_default, gid
 
 static mp_status lock(claim *self, mp_error *err)
 {
-    snprintf(self->lock_path, sizeof self->lock_path, "%s.lock", self->path);
+    snprintf(self->lock_path, sizeof self->lock_path, "%s.lock", self->address.path);
     while (!self->locked) {
         self->lock_fd = open(self->lock_path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
         if (self->lock_fd < 0)
@@ -63,7 +61,7 @@ static mp_status lock(claim *self, mp_error *err)
         if (flock(self->lock_fd, LOCK_EX | LOCK_NB)) {
             if (errno == EWOULDBLOCK)
                 mp_error_set(err, MP_EUNAVAILABLE, "another meshpland is already serving %s",
-                             self->path);
+                             self->address.path);
             else
                 fail_errno(err, "lock", self->lock_path);
             close(self->lock_fd);
@@ -96,15 +94,15 @@ static mp_status remove_stale(const struct sockaddr_un *name, int probe, mp_erro
 static mp_status bind_private(claim *self, int fd, gid_t group, mp_error *err)
 {
     struct sockaddr_un name = {.sun_family = AF_UNIX};
-    memcpy(name.sun_path, self->path, sizeof name.sun_path);
+    memcpy(name.sun_path, self->address.path, sizeof name.sun_path);
     MP_TRY(remove_stale(&name, fd, err));
     if (bind(fd, (const struct sockaddr *)&name, sizeof name))
-        return fail_errno(err, "bind", self->path);
+        return fail_errno(err, "bind", self->address.path);
     self->bound = true;
-    if (lchown(self->path, (uid_t)-1, group))
-        return fail_errno(err, "give --socket-group access to", self->path);
-    if (chmod(self->path, group == NO_GROUP ? 0600 : 0660))
-        return fail_errno(err, "set the permissions of", self->path);
+    if (lchown(self->address.path, (uid_t)-1, group))
+        return fail_errno(err, "give --socket-group access to", self->address.path);
+    if (chmod(self->address.path, group == NO_GROUP ? 0600 : 0660))
+        return fail_errno(err, "set the permissions of", self->address.path);
     return MP_OK;
 }
 
@@ -113,18 +111,11 @@ mp_status claim_take(claim *self, const config *settings, int *fd, mp_error *err
     gid_t group = NO_GROUP;
     if (settings->socket_group)
         MP_TRY(find_group(settings->socket_group, &group, err));
-    const char *path = settings->socket;
-    if (path && !strncmp(path, "unix:", strlen("unix:")))
-        path += strlen("unix:");
-    if (!path)
-        MP_TRY(mp_socket_default_path(self->path, err));
-    else if (!*path || snprintf(self->path, sizeof self->path, "%s", path) >= MP_SOCKET_PATH_BYTES)
-        return mp_fail(err, MP_EINVAL, "--socket: a socket's path has 1 to %d bytes",
-                       MP_SOCKET_PATH_BYTES - 1);
-    MP_TRY(prepare_directory(self->path, !path, group, err));
+    MP_TRY(mp_socket_address_choose("--socket", settings->socket, &self->address, err));
+    MP_TRY(prepare_directory(self->address, group, err));
     MP_TRY(lock(self, err));
     if ((*fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)) < 0)
-        return fail_errno(err, "make the socket", self->path);
+        return fail_errno(err, "make the socket", self->address.path);
     mp_status status = bind_private(self, *fd, group, err);
     if (status != MP_OK)
         close(*fd);
@@ -134,7 +125,7 @@ mp_status claim_take(claim *self, const config *settings, int *fd, mp_error *err
 void claim_release(claim *self)
 {
     if (self->bound)
-        unlink(self->path);
+        unlink(self->address.path);
     if (self->locked) {
         unlink(self->lock_path);
         close(self->lock_fd);

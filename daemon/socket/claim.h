@@ -3,10 +3,10 @@
 #define MESHPLAND_CLAIM_H
 
 #include "config/config.h"
-#include "service/frame.h"
+#include "service/socket_address.h"
 
 typedef struct claim {
-    char path[MP_SOCKET_PATH_BYTES];
+    mp_socket_address address;
     char lock_path[MP_SOCKET_PATH_BYTES + sizeof ".lock"];
     int lock_fd;
     bool locked, bound;

@@ -12,6 +12,8 @@ enum {
     MAX_JOB_BYTES = 8 << 20,
     /* The most of a large body to copy in one turn. */
     BODY_READ_BYTES = 256 << 10,
+    /* Enough requests to make up for a read that finds nothing. */
+    BATCH_BYTES = 512,
 };
 
 static budget *buffers_of(const connection *self)
@@ -115,24 +117,45 @@ static void on_room_needed(uv_handle_t *pipe, size_t suggested, uv_buf_t *room)
         *room = uv_buf_init((char *)self->lobby->input, sizeof self->lobby->input);
 }
 
+static void take_input(connection *self, size_t bytes)
+{
+    const uint8_t *input = self->lobby->input;
+    size_t used = reader_consume(self, (mp_bytes){input, bytes});
+    if (used < bytes)
+        keep_backlog(self, input + used, bytes - used);
+    connection_settle(self);
+}
+
+/* A client that shares the daemon's core runs as soon as its replies are written, and by now has
+ * sent its next batch. Asking the loop first would cost as much as answering that. Errors and the
+ * stream's end are left for the loop to find. */
+static void take_batches(connection *self, ssize_t bytes)
+{
+    uint64_t end_ns = uv_hrtime() + TURN_NS;
+    for (int fd; bytes > 0; bytes = recv(fd, self->lobby->input, sizeof self->lobby->input, 0)) {
+        take_input(self, (size_t)bytes);
+        bool may_read = self->reading && !self->closing && !connection_is_mid_frame(self);
+        if (bytes < BATCH_BYTES || !may_read || uv_hrtime() > end_ns ||
+            uv_fileno((uv_handle_t *)&self->pipe, &fd))
+            return;
+    }
+}
+
 static void on_read(uv_stream_t *pipe, ssize_t bytes, const uv_buf_t *room)
 {
     connection *self = pipe->data;
-    const uint8_t *input = self->lobby->input;
     if (bytes == UV_EOF) {
         reader_end(self);
+        connection_settle(self);
+        connection_sweep(self);
     } else if (bytes < 0) {
         connection_close(self);
-    } else if (room->base != (const char *)input) {
-        reader_advance(self, (size_t)bytes, uv_hrtime());
+    } else if (room->base == (const char *)self->lobby->input) {
+        take_batches(self, bytes);
     } else {
-        size_t used = reader_consume(self, (mp_bytes){input, (size_t)bytes});
-        if (used < (size_t)bytes)
-            keep_backlog(self, input + used, (size_t)bytes - used);
+        reader_advance(self, (size_t)bytes, uv_hrtime());
+        connection_settle(self);
     }
-    connection_settle(self);
-    if (bytes == UV_EOF)
-        connection_sweep(self);
 }
 
 void connection_settle(connection *self)

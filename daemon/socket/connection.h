@@ -11,6 +11,9 @@
 
 #include <uv.h>
 
+/* How long one connection may keep the loop from the others. */
+enum { TURN_NS = 200000 };
+
 typedef struct connection connection;
 
 /* What the connections have in common. */

@@ -61,7 +61,7 @@ mp_status socket_door_init(socket_door *door, uv_loop_t *loop, engine *core, mp_
         listen(door->fd, SOMAXCONN) ? -errno : uv_poll_init(loop, &door->listener, door->fd);
     if (failure) {
         close(door->fd);
-        return mp_fail(err, MP_EUNAVAILABLE, "cannot listen on %s: %s", door->claim.path,
+        return mp_fail(err, MP_EUNAVAILABLE, "cannot listen on %s: %s", door->claim.address.path,
                        uv_strerror(failure));
     }
     door->listening = true;

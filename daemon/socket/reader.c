@@ -2,39 +2,46 @@
 
 #include <string.h>
 
-/* How long one connection's batch may keep the loop from the others. */
-enum { TURN_NS = 200000, FRAMES_PER_CLOCK_READING = 16 };
+enum { FRAMES_PER_CLOCK_READING = 16 };
 
 static size_t least(size_t a, size_t b)
 {
     return a < b ? a : b;
 }
 
-/* Answers the run of cached requests that starts `input`, and returns its length. Taking a lock and
- * a reference for each would cost as much as all the rest. */
+/* Answers the run of one method's cached requests that starts `input`, and returns its length. A
+ * lock, a reference and a count for each would cost as much as all the rest. */
 static size_t take_cached(lobby *room, mp_bytes input, uint64_t now_ns)
 {
     desk *service = &room->desk;
     mp_cache *answers = mp_service_cache(service->engine->service, MP_TIER_ANSWERS);
     const uint8_t *next = input.data, *end = next + input.size;
+    ticket about = {.arrived_ns = now_ns};
+    size_t count = 0, sent_bytes = 0;
     mp_frame frame;
     mp_cache_lock(answers);
-    while (writer_has_room(room) && end - next >= MP_FRAME_HEADER_BYTES &&
-           mp_frame_read(next, &frame, NULL) == MP_OK &&
-           frame.body_bytes <= (size_t)(end - next - MP_FRAME_HEADER_BYTES)) {
-        mp_bytes request = {next + MP_FRAME_HEADER_BYTES, frame.body_bytes};
-        const void *answer =
-            mp_cache_peek(answers, mp_answer_key(frame.code, request), SMALL_MESSAGE_BYTES);
+    for (; writer_has_room(room) && end - next >= MP_FRAME_HEADER_BYTES; count++) {
+        const uint8_t *body = next + MP_FRAME_HEADER_BYTES;
+        if (mp_frame_read(next, &frame, NULL) != MP_OK || frame.body_bytes > (size_t)(end - body) ||
+            (count && frame.code != about.method))
+            break;
+        mp_key key = mp_answer_key(frame.code, (mp_bytes){body, frame.body_bytes});
+        const void *answer = mp_cache_peek(answers, key, SMALL_MESSAGE_BYTES);
         if (!answer)
             break;
-        reply out = {.body = {answer, mp_value_bytes(answer)}};
-        writer_add(room, frame.id, out);
-        counter_add(&service->tally->received_bytes, frame.body_bytes);
-        desk_count(service, &(ticket){.method = frame.code, .arrived_ns = now_ns}, out);
-        next = request.data + request.size;
+        writer_add(room, frame.id, (reply){.body = {answer, mp_value_bytes(answer)}});
+        about.method = frame.code;
+        sent_bytes += mp_value_bytes(answer);
+        next = body + frame.body_bytes;
     }
     mp_cache_unlock(answers);
-    return (size_t)(next - input.data);
+    size_t used = (size_t)(next - input.data);
+    if (count) {
+        counter_add(&service->tally->received_bytes,
+                    (int64_t)(used - count * MP_FRAME_HEADER_BYTES));
+        desk_count(service, &about, 0, (int)count, sent_bytes);
+    }
+    return used;
 }
 
 /* For a request that lies whole in the input. */

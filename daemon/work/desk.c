@@ -72,16 +72,16 @@ void desk_time_replies(desk *self)
     self->any_untimed = false;
 }
 
-void desk_count(desk *self, const ticket *about, reply sent)
+void desk_count(desk *self, const ticket *about, int code, int replies, size_t body_bytes)
 {
     unsigned method = about->method < MP_METHOD_COUNT ? about->method : MP_METHOD_COUNT;
     if (about->arrived_ns != self->arrived_ns)
         desk_time_replies(self);
     self->arrived_ns = about->arrived_ns;
-    self->untimed[method]++;
+    self->untimed[method] += replies;
     self->any_untimed = true;
-    counter_add(&self->tally->methods[method].by_code[sent.code], 1);
-    counter_add(&self->tally->sent_bytes, (int64_t)sent.body.size);
+    counter_add(&self->tally->methods[method].by_code[code], replies);
+    counter_add(&self->tally->sent_bytes, (int64_t)body_bytes);
 }
 
 static void log_failure(const desk *self, const ticket *about, const mp_error *error)
@@ -90,7 +90,7 @@ static void log_failure(const desk *self, const ticket *about, const mp_error *e
         error->status == MP_ELIMIT || error->status == MP_ENOMEM || error->status == MP_EINTERNAL;
     LOG(ours ? LEVEL_WARN : LEVEL_DEBUG, "request_failed",
         TEXT_FIELD("door", door_names[self->door]),
-        TEXT_FIELD("method", tally_method_name(about->method)),
+        TEXT_FIELD("method", mp_method_name(about->method)),
         TEXT_FIELD("code", mp_status_name(error->status)), TEXT_FIELD("message", error->message));
 }
 
@@ -109,6 +109,6 @@ reply desk_reply(desk *self, const ticket *about, outcome *result, size_t held_b
         out.body = (mp_bytes){(uint8_t *)result->error.message, strlen(result->error.message)};
         log_failure(self, about, &result->error);
     }
-    desk_count(self, about, out);
+    desk_count(self, about, out.code, 1, out.body.size);
     return out;
 }

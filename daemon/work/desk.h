@@ -33,8 +33,8 @@ typedef struct reply {
 /* Counts an outcome on its way out, and gives the reply's code and body, which `result` keeps.
  * A large answer is paid for, as budget_take describes, or else becomes an error. */
 reply desk_reply(desk *self, const ticket *about, outcome *result, size_t held_bytes);
-/* Counts a reply that did not come from desk_reply. */
-void desk_count(desk *self, const ticket *about, reply sent);
+/* Counts replies that did not come from desk_reply. */
+void desk_count(desk *self, const ticket *about, int code, int replies, size_t body_bytes);
 /* Says that the replies are leaving. A whole batch then costs one reading of the clock. */
 void desk_time_replies(desk *self);
 

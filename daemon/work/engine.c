@@ -71,7 +71,6 @@ void engine_join(engine *core)
 
 void engine_fini(engine *core)
 {
-    if (core->service)
-        mp_service_free(core->service);
+    mp_service_free(core->service);
     store_free(core->store);
 }

@@ -243,6 +243,8 @@ static entry *make_room(mp_cache *cache, int64_t bytes)
         item->next_in_queue = evicted;
         evicted = item;
     }
+    /* A full cache evicts for each new entry, and its oldest have long left the processor's. */
+    __builtin_prefetch(cache->oldest);
     return evicted;
 }
 

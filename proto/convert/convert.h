@@ -45,9 +45,13 @@ void *mp_copy_to_value(const mp_mapping *mapping, const void *answer, mp_key key
  * without a daemon: an unknown variant, a NULL array that has a count, text that is not UTF-8. */
 mp_status mp_request_check(const mp_mapping *mapping, const void *request, mp_error *err);
 
-/* Writes bytes that are equal only for equal requests, in time that does not grow with their id
- * lists. Returns how many there are; if that is above `room`, they were not all written. */
-size_t mp_request_key(const mp_mapping *mapping, const void *request, int32_t rank, uint8_t *key,
-                      size_t room);
+/* Holds the key of any ordinary request, so that finding it in a cache allocates nothing. */
+enum { MP_SHORT_KEY_BYTES = 1024 };
+
+/* Bytes that are equal only for equal requests, in time that does not grow with their id lists.
+ * They lie in `short_key` if they fit, or else are the caller's to free; NULL when memory is out.
+ */
+mp_bytes mp_request_key(const mp_mapping *mapping, const void *request, int32_t rank,
+                        uint8_t short_key[MP_SHORT_KEY_BYTES]);
 
 #endif

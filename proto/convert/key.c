@@ -3,16 +3,33 @@
 #include "convert/field.h"
 #include "meshplan/ids.h"
 
+#include <stdlib.h>
+
 typedef struct writer {
-    uint8_t *key;
+    uint8_t *key, *short_key; /* the key is NULL once memory is out */
     size_t used, room;
     int32_t rank;
 } writer;
 
+__attribute__((noinline)) static bool grow(writer *out, size_t needed)
+{
+    if (!out->key)
+        return false;
+    uint8_t *held = out->key == out->short_key ? NULL : out->key;
+    out->key = realloc(held, 2 * needed);
+    out->room = out->key ? 2 * needed : 0;
+    if (!out->key)
+        free(held);
+    else if (!held)
+        memcpy(out->key, out->short_key, out->used);
+    return out->key;
+}
+
 static inline void put(writer *out, const void *data, size_t bytes)
 {
-    if (out->used + bytes <= out->room)
-        memcpy(out->key + out->used, data, bytes);
+    if (out->used + bytes > out->room && !grow(out, out->used + bytes))
+        return;
+    memcpy(out->key + out->used, data, bytes);
     out->used += bytes;
 }
 
@@ -76,11 +93,11 @@ static void put_struct(writer *out, const mp_mapping *mapping, const mp_scope *s
     }
 }
 
-size_t mp_request_key(const mp_mapping *mapping, const void *request, int32_t rank, uint8_t *key,
-                      size_t room)
+mp_bytes mp_request_key(const mp_mapping *mapping, const void *request, int32_t rank,
+                        uint8_t short_key[MP_SHORT_KEY_BYTES])
 {
-    writer out = {.room = room, .rank = rank};
-    out.key = key;
+    writer out = {.room = MP_SHORT_KEY_BYTES, .rank = rank};
+    out.key = out.short_key = short_key;
     put_struct(&out, mapping, &(mp_scope){request, NULL});
-    return out.used;
+    return (mp_bytes){out.key, out.used};
 }

@@ -199,6 +199,8 @@ static mp_key key_of_phase(const mp_call *call)
         return call->job.key;
     if (call->phase != PHASE_RENDER || !answer_is_shared(call))
         return (mp_key){0};
+    if (call->key.kind == mp_answer_key(call->method, call->request).kind)
+        return call->key; /* made by an earlier advance */
     /* A copy, since the request may move. Without room for it the call goes alone. */
     const uint8_t *copy = mp_arena_copy(call->job.arena, call->request.data, call->request.size, 1);
     return copy ? mp_answer_key(call->method, (mp_bytes){copy, call->request.size}) : (mp_key){0};
@@ -208,8 +210,7 @@ bool mp_call_advance(mp_call *call)
 {
     while (call->phase != PHASE_DONE) {
         if (phase_is_long(call)) {
-            if (call->phase != PHASE_RENDER || call->key.kind < MP_METHOD_COUNT)
-                call->key = key_of_phase(call);
+            call->key = key_of_phase(call);
             return false;
         }
         run_phase(call);

@@ -1,10 +1,7 @@
 #include "service/frame.h"
 
 #include <endian.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* "MP" and the version of the framing, in the low three bytes of the last word. */
 enum { MARK = 'M' | 'P' << 8 | 1 << 16, MARK_BITS = 24 };
@@ -27,18 +24,5 @@ mp_status mp_frame_read(const uint8_t header[MP_FRAME_HEADER_BYTES], mp_frame *o
                        "frame: not a meshplan header; expected \"MP\" and version 1 at byte 12");
     *out = (mp_frame){le32toh(words[0]), le32toh(words[1]), le32toh(words[2]),
                       (uint8_t)(last >> MARK_BITS)};
-    return MP_OK;
-}
-
-/* Not under $XDG_RUNTIME_DIR, which batch jobs lack or inherit from another machine: a daemon and
- * its workers would then look in different places. */
-mp_status mp_socket_default_path(char path[MP_SOCKET_PATH_BYTES], mp_error *err)
-{
-    const char *chosen = secure_getenv("MESHPLAN_SOCKET");
-    if (!chosen || !*chosen)
-        snprintf(path, MP_SOCKET_PATH_BYTES, "/tmp/meshplan-%u/meshplan.sock", geteuid());
-    else if (snprintf(path, MP_SOCKET_PATH_BYTES, "%s", chosen) >= MP_SOCKET_PATH_BYTES)
-        return mp_fail(err, MP_EINVAL, "MESHPLAN_SOCKET: a socket's path has at most %d bytes",
-                       MP_SOCKET_PATH_BYTES - 1);
     return MP_OK;
 }

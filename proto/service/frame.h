@@ -1,13 +1,10 @@
-/* The Unix socket: where it is, and the frames that it carries. docs/protocol.md has the layout. */
+/* The frames that the Unix socket carries. docs/protocol.md has the layout. */
 #ifndef MESHPLAN_FRAME_H
 #define MESHPLAN_FRAME_H
 
 #include "meshplan/error.h"
 
-enum {
-    MP_FRAME_HEADER_BYTES = 16,
-    MP_SOCKET_PATH_BYTES = 108, /* of a sockaddr_un */
-};
+enum { MP_FRAME_HEADER_BYTES = 16 };
 
 /* The body is the method's protobuf message, as over gRPC; a failure's is its message as text.
  * Replies may come in any order. */
@@ -22,9 +19,5 @@ void mp_frame_write(mp_frame frame, uint8_t header[MP_FRAME_HEADER_BYTES]);
 
 /* Fails with MP_EINVAL if the bytes are not a header; the stream is then beyond repair. */
 mp_status mp_frame_read(const uint8_t header[MP_FRAME_HEADER_BYTES], mp_frame *out, mp_error *err);
-
-/* $MESHPLAN_SOCKET, or else /tmp/meshplan-UID/meshplan.sock, whose directory the daemon makes.
- * Fails with MP_EINVAL if the path is too long for a socket. */
-mp_status mp_socket_default_path(char path[MP_SOCKET_PATH_BYTES], mp_error *err);
 
 #endif

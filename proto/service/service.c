@@ -37,7 +37,8 @@ const mp_method_info *mp_method_describe(unsigned method)
 
 const char *mp_method_name(mp_method method)
 {
-    return handlers[method]->info.name;
+    const mp_method_info *info = mp_method_describe(method);
+    return info ? info->name : "unknown";
 }
 
 mp_status mp_method_admit(unsigned method, size_t request_bytes, mp_error *err)

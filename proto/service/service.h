@@ -52,7 +52,7 @@ typedef struct mp_service mp_service;
 
 /* NULL when memory is out. */
 mp_service *mp_service_new(const mp_service_options *options);
-/* Every call must have been freed. */
+/* Every call must have been freed. Takes NULL. */
 void mp_service_free(mp_service *service);
 
 /* "answers", "plans", "ids". */

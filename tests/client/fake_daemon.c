@@ -1,6 +1,7 @@
 #include "client/fake_daemon.h"
 
 #include "convert/convert.h"
+#include "service/frame.h"
 #include "service/job.h"
 
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #define MESHPLAN_TESTS_FAKE_DAEMON_H
 
 #include "meshplan/client.h"
-#include "service/frame.h"
+#include "service/socket_address.h"
 #include "wire/samples.h"
 
 #include <pthread.h>

@@ -1,6 +1,7 @@
 /* A client and a daemon that behaves. */
 #include "client/fake_daemon.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 START_TEST(every_mode_answers_every_method_alike_and_caches_it)
@@ -233,7 +234,9 @@ START_TEST(stats_and_warming_always_reach_the_daemon)
 {
     fake_daemon *daemon = fake_daemon_new();
     fake_daemon_start(daemon);
-    setenv("MESHPLAN_SOCKET", daemon->path, 1);
+    char variable[sizeof "unix:" + MP_SOCKET_PATH_BYTES];
+    snprintf(variable, sizeof variable, "unix:%s", daemon->path);
+    setenv("MESHPLAN_SOCKET", variable, 1);
     mp_client *client;
     ck_assert_int_eq(mp_client_new(&(mp_client_options){.mode = MP_CLIENT_STRICT}, &client, NULL),
                      MP_OK);

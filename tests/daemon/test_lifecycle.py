@@ -58,7 +58,7 @@ def test_what_is_not_a_dead_socket_is_left_alone(path):
 
 
 def test_a_path_that_cannot_be_a_socket(tmp_path):
-    assert_fails_to_start(run_daemon("--socket", tmp_path / ("x" * 108)), "--socket", "107 bytes")
+    assert_fails_to_start(run_daemon("--socket", tmp_path / ("x" * 108)), "--socket", "most 107")
     assert_fails_to_start(run_daemon("--socket", "/dev/null/a/b"), "/dev/null/a")
 
 

@@ -5,6 +5,8 @@
 #include "service/job.h"
 #include "wire/samples.h"
 
+#include <stdlib.h>
+
 #define ASSERT_ARRAY(message, field, items, count)                                            \
     ck_assert_msg((message)->n_##field == (size_t)(count) &&                                  \
                       ((count) == 0 ||                                                        \
@@ -214,11 +216,15 @@ START_TEST(arguments_keep_their_kind_even_when_zero_or_empty)
 }
 END_TEST
 
-static mp_bytes key_of(mp_question question, size_t room)
+static mp_bytes key_of(mp_question question)
 {
-    uint8_t *key = mp_arena_alloc(sample_arena(), room, 1);
-    return (mp_bytes){key, mp_request_key(mp_handler_find(question.method)->request,
-                                          question.request, question.rank, key, room)};
+    uint8_t short_key[MP_SHORT_KEY_BYTES];
+    mp_bytes key = mp_request_key(mp_handler_find(question.method)->request, question.request,
+                                  question.rank, short_key);
+    mp_bytes kept = {mp_arena_copy(sample_arena(), key.data, key.size, 1), key.size};
+    if (key.data != short_key)
+        free((void *)key.data);
+    return kept;
 }
 
 static bool same(mp_bytes a, mp_bytes b)
@@ -228,13 +234,13 @@ static bool same(mp_bytes a, mp_bytes b)
 
 START_TEST(requests_with_equal_keys_are_equal_on_the_wire)
 {
-    enum { REQUESTS = 1500, ROOM = 1024 };
+    enum { REQUESTS = 1500 };
     static mp_bytes keys[REQUESTS], requests[REQUESTS];
     int twins = 0;
     for (int i = 0; i < REQUESTS; i++) {
         mp_question question = random_plan_question();
         question.rank %= 2;
-        keys[i] = key_of(question, ROOM);
+        keys[i] = key_of(question);
         requests[i] = encoded_request(question, false);
         for (int j = 0; j < i; j++) {
             if (same(keys[i], keys[j])) {
@@ -251,15 +257,29 @@ START_TEST(keys_do_not_run_together_or_grow_with_lists)
 {
     mp_plan_request a = {.from = "ab", .to = "c"}, b = {.from = "a", .to = "bc"};
     mp_question first = {MP_METHOD_PLAN, &a, 0}, second = {MP_METHOD_PLAN, &b, 0};
-    ck_assert(!same(key_of(first, 256), key_of(second, 256)));
+    ck_assert(!same(key_of(first), key_of(second)));
     a.mesh.ranks = descending_ids(2);
     b.mesh.ranks = descending_ids(1 << 16);
-    ck_assert_uint_eq(key_of(first, 256).size, key_of(second, 256).size);
-    ck_assert_uint_eq(key_of(first, 3).size, key_of(first, 256).size);
+    ck_assert_uint_eq(key_of(first).size, key_of(second).size);
+}
+END_TEST
+
+START_TEST(a_long_key_keeps_both_of_its_ends)
+{
+    static char text[100 * MP_SHORT_KEY_BYTES];
+    memset(text, 'x', sizeof text - 1);
+    const mp_plan_request plain = {.mesh = {.axes = "a"}, .from = text, .to = text, .dtype = "a"};
+    mp_plan_request early = plain, late = plain;
+    early.mesh.axes = late.dtype = "b";
+    mp_bytes key = key_of((mp_question){MP_METHOD_PLAN, &plain, 0});
+    ck_assert(same(key, key_of((mp_question){MP_METHOD_PLAN, &plain, 0})));
+    ck_assert(!same(key, key_of((mp_question){MP_METHOD_PLAN, &early, 0})));
+    ck_assert(!same(key, key_of((mp_question){MP_METHOD_PLAN, &late, 0})));
 }
 END_TEST
 
 SUITE("convert", random_plans_cross_the_wire_unchanged,
       every_method_answers_alike_with_and_without_protobuf, a_tile_lists_its_spans_by_dimension,
       arguments_keep_their_kind_even_when_zero_or_empty,
-      requests_with_equal_keys_are_equal_on_the_wire, keys_do_not_run_together_or_grow_with_lists)
+      requests_with_equal_keys_are_equal_on_the_wire, keys_do_not_run_together_or_grow_with_lists,
+      a_long_key_keeps_both_of_its_ends)

@@ -9,7 +9,7 @@
 
 MP_BEGIN_DECLS
 
-/* The numbers travel in frames. After each: its request, and its answer. */
+/* The numbers travel in frames, and never change. After each: its request, and its answer. */
 typedef enum mp_method {
     MP_METHOD_PLAN,              /* mp_plan_request, mp_view */
     MP_METHOD_GROUPS,            /* mp_groups_request, mp_groups */
@@ -24,7 +24,7 @@ typedef enum mp_method {
     MP_METHOD_COUNT,
 } mp_method;
 
-/* "Plan", as in the schema. */
+/* "Plan", as in the schema; "unknown" for a number that no method has. */
 const char *mp_method_name(mp_method method);
 
 typedef struct mp_groups_request {

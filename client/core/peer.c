@@ -1,24 +1,10 @@
-#include "address.h"
+#include "peer.h"
 
 #include <libgen.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-mp_status mp_socket_address_choose(const char *chosen, mp_socket_address *out, mp_error *err)
-{
-    static const char scheme[] = "unix:";
-    if (chosen && !strncmp(chosen, scheme, sizeof scheme - 1))
-        chosen += sizeof scheme - 1;
-    if (!chosen || !*chosen)
-        return mp_socket_default_path(out->path, err);
-    if (snprintf(out->path, sizeof out->path, "%s", chosen) >= (int)sizeof out->path)
-        return mp_fail(err, MP_EINVAL, "socket: the path has %zu bytes; expected at most %zu",
-                       strlen(chosen), sizeof out->path - 1);
-    return MP_OK;
-}
 
 /* Whether only the owner, or an administrator, could have put a socket in this directory. Anyone
  * can claim a name in /tmp, or in a directory of their own there. */
