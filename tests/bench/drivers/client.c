@@ -1,5 +1,5 @@
-/* bench_client SOCKET: the seconds that the C client takes for each request when nobody has the
- * answer yet, when the daemon has it, and when the client has it. */
+/* bench_client SOCKET: the seconds that the C client takes for each request when the daemon has
+ * the answer, and when the client has it. */
 #include "meshplan/client.h"
 #include "driver.h"
 
@@ -28,12 +28,10 @@ static void measure(const mp_json_place *line, void *context)
     const clients *c = context;
     const rank_request request = read_rank_request(line);
     job remote = {c->forgetful, &request}, local = {c->caching, &request};
-    double start = now_seconds();
     ask(&remote);
-    double miss = now_seconds() - start;
     ask(&local);
-    printf("{\"miss\":%g,\"daemon_hit\":%g,\"client_hit\":%g}\n", miss,
-           seconds_per_call(ask, &remote, run_seconds), seconds_per_call(ask, &local, run_seconds));
+    printf("{\"daemon\":%g,\"client\":%g}\n", seconds_per_call(ask, &remote, run_seconds),
+           seconds_per_call(ask, &local, run_seconds));
 }
 
 int main(int argc, char **argv)

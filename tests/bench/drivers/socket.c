@@ -5,13 +5,14 @@
 #include "stopwatch.h"
 
 #include <err.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
-enum { MAX_BYTES = 1 << 20 };
+enum { MAX_BYTES = 1 << 20, PATIENCE_MS = 1000 };
 
 static char request[MAX_BYTES], reply[MAX_BYTES];
 
@@ -35,6 +36,7 @@ static void ask(int fd, size_t request_bytes, size_t reply_bytes, size_t count)
     clock[0] = now_seconds();
     for (size_t i = 1; i <= count; i++) {
         put(fd, request, request_bytes);
+        poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, PATIENCE_MS); /* as our client does */
         get(fd, reply, reply_bytes);
         clock[i] = now_seconds();
     }

@@ -8,25 +8,22 @@ import contextlib
 import dataclasses
 import hashlib
 import itertools
-import os
 import socket
+import statistics
 import subprocess
 
 import cases
-from harness import ROOT, Row, at_most, benchmark, cpu_seconds, times_better, within
+from harness import ROOT, Row, at_most, benchmark, cpu_seconds, times_better, use_one_core, within
 from support import frames, stubs
 from support.daemon import Daemon
 from support.waiting import wait_until
 
 BATCH = 64
+SHORT_BATCH = 16  # where system calls leave no server much to gain
 CLIENT_BATCH = 128  # what mp_client_batch sends at once
 TURNS = 10
-# A stock client is slower than either server, so with one they sleep and wake every few calls.
-LOADING_CLIENTS = 4
-
-
-def use_one_core():
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+# A stock client is slower than either server, so one leaves them time to sleep and four do not.
+LOADING_CLIENTS = [1, 4]
 
 
 @contextlib.contextmanager
@@ -67,9 +64,9 @@ def cached_exchanges(bench, daemon, count=BATCH):
     return sorted(exchanges, key=lambda exchange: len(exchange.answer))
 
 
-def in_turns(ours, theirs):
-    """The samples of both, taken in turns so that both meet the same machine."""
-    turns = [(ours(), theirs()) for _ in range(TURNS)]
+def in_turns(*sides):
+    """The samples of each side, taken in turns so that all meet the same machine."""
+    turns = [[side() for side in sides] for _ in range(TURNS)]
     return [list(itertools.chain(*side)) for side in zip(*turns, strict=True)]
 
 
@@ -78,9 +75,21 @@ def round_trips(bench, path, requests, replies, count):
     return bench.driver("socket", "ask", path, file, sum(map(len, replies)), count)
 
 
+def framed(exchanges):
+    return [frame(e.request) for e in exchanges], [frame(e.answer) for e in exchanges]
+
+
 def daemon_round_trips(bench, daemon, exchanges, count):
-    requests, replies = zip(*((frame(e.request), frame(e.answer)) for e in exchanges), strict=True)
-    return round_trips(bench, daemon.socket, requests, replies, count)
+    return round_trips(bench, daemon.socket, *framed(exchanges), count)
+
+
+def echo_round_trips(bench, exchanges, count):
+    path, (requests, replies) = bench.scratch / "echo", framed(exchanges)
+    path.unlink(missing_ok=True)
+    arguments = path, saved(bench, "echoed", b"".join(requests)), sum(map(len, replies)), count
+    with running(bench.program("bench_socket"), "echo", *arguments) as echo:
+        echo.stdout.readline()
+        return round_trips(bench, path, requests, replies, count)
 
 
 def sizes(exchanges):
@@ -93,20 +102,12 @@ def sizes(exchanges):
 @benchmark
 def beside_echo(bench):
     use_one_core()
-    count, path = bench.size(5_000, 30_000), bench.scratch / "echo"
-
-    def echo_round_trips():
-        request, reply = frame(typical.request), frame(typical.answer)
-        arguments = "echo", path, saved(bench, "request", request), len(reply), count
-        path.unlink(missing_ok=True)
-        with running(bench.program("bench_socket"), *arguments) as echo:
-            echo.stdout.readline()
-            return round_trips(bench, path, [request], [reply], count)
-
+    count = bench.size(5_000, 30_000)
     with Daemon() as daemon:
         typical = cached_exchanges(bench, daemon)[BATCH // 2]
         ours, theirs = in_turns(
-            lambda: daemon_round_trips(bench, daemon, [typical], count), echo_round_trips
+            lambda: daemon_round_trips(bench, daemon, [typical], count),
+            lambda: echo_round_trips(bench, [typical], count),
         )
     yield Row("socket, cached", "s", ours, theirs, "bare echo", within(1.5), note=sizes([typical]))
 
@@ -118,7 +119,7 @@ def redis_bulk(data):
 @benchmark
 def beside_redis(bench):
     use_one_core()
-    for batch in (BATCH, CLIENT_BATCH):
+    for batch in (SHORT_BATCH, BATCH, CLIENT_BATCH):
         yield batches_beside_redis(bench, batch)
 
 
@@ -134,13 +135,16 @@ def batches_beside_redis(bench, batch):
         with socket.socket(socket.AF_UNIX) as probe:
             wait_until(lambda: probe.connect_ex(str(path)) == 0, "Redis")
         round_trips(bench, path, sets, [b"+OK\r\n"] * batch, 1)
-        ours, theirs = in_turns(
+        ours, theirs, echo = in_turns(
             lambda: daemon_round_trips(bench, daemon, exchanges, count),
             lambda: round_trips(bench, path, gets, values, count),
+            lambda: echo_round_trips(bench, exchanges, count),
         )
+    floor = statistics.median(theirs) / statistics.median(echo)
+    note = f"{sizes(exchanges)}; a bare echo reaches {floor:.2f} x Redis"
     ours, theirs = ([batch / time for time in side] for side in (ours, theirs))
-    name, note = f"socket, cached, {batch} at a time", sizes(exchanges)
-    return Row(name, "/s", ours, theirs, "Redis GET", times_better(2), note=note)
+    name, goal = f"socket, cached, {batch} at a time", times_better(2) if batch >= BATCH else None
+    return Row(name, "/s", ours, theirs, "Redis GET", goal, note=note)
 
 
 def build_stock_grpc(bench):
@@ -184,16 +188,15 @@ def beside_grpc(bench):
         with running(stock, "serve", saved(bench, "answer", typical.answer)) as server:
             target = f"127.0.0.1:{int(server.stdout.readline())}"
             times = in_turns(lambda: latencies(daemon.grpc), lambda: latencies(target))
-            idling, loaded = rates(1), rates(LOADING_CLIENTS)
-    yield Row("gRPC, cached", "s", *times, "gRPC C++")
-    name = "gRPC, cached, per server CPU-second"
-    yield Row(f"{name}, 1 client", "/s", *idling, "gRPC C++")
-    yield Row(f"{name}, {LOADING_CLIENTS} clients", "/s", *loaded, "gRPC C++", times_better(2))
+            yield Row("gRPC, cached", "s", *times, "gRPC C++")
+            for clients in LOADING_CLIENTS:
+                name = f"gRPC, cached, per server CPU-second, {clients} client{'s' * (clients > 1)}"
+                yield Row(name, "/s", *rates(clients), "gRPC C++", times_better(2))
 
 
 def client_seconds(bench, requests):
     with Daemon() as daemon:
-        lines = bench.driver("client", daemon.socket, lines=requests)[1:]  # the first one connects
+        lines = bench.driver("client", daemon.socket, lines=requests)
     return {tier: [line[tier] for line in lines] for tier in lines[0]}
 
 
@@ -202,29 +205,39 @@ def client(bench):
     use_one_core()
     drawn = cases.draw(bench.random(), cases.SMALL_MESHES, bench.size(200, 1000))
     times = client_seconds(bench, [case.request() for case in drawn])
-    yield Row("C client, planned by the daemon", "s", times["miss"])
-    yield Row("C client, cached in the daemon", "s", times["daemon_hit"])
-    yield Row("C client, cached in the client", "s", times["client_hit"], goal=at_most(100e-9))
+    yield Row("C client, cached in the client", "s", times["client"], goal=at_most(100e-9))
 
 
 @benchmark
 def mesh_size(bench):
-    """The same moves within groups of up to 16, on a mesh with 2,048 times as many such groups."""
+    """The same moves on cp and tp, in a mesh whose idle dp is 2,048 times as long.
+
+    A plan may borrow that axis, and the asking rank's groups then grow with it.
+    """
     use_one_core()
     rng = bench.random()
     moves = cases.draw(rng, ["cp=2,tp=8"], bench.size(20, 100))
 
-    def measure(ranks, shuffled):
+    def requests(ranks, shuffled):
         fields = {"mesh": f"dp={ranks // 16},cp=2,tp=8"}
         fields |= {"ranks": rng.sample(range(ranks), ranks)} if shuffled else {}
-        return client_seconds(bench, [move.request(**fields) for move in moves])
+        return [move.request(**fields) for move in moves]
+
+    def own_ranks(request):
+        (answer,) = bench.batch([request])
+        return sum(len(group) for step in answer["steps"] for group in step.get("groups", []))
 
     for shuffled, order in enumerate(["default", "shuffled"]):
-        huge, small = (measure(ranks, shuffled) for ranks in (131_072, 64))
+        asked = requests(131_072, shuffled)
+        huge, small = (client_seconds(bench, each) for each in (asked, requests(64, shuffled)))
         for tier in ("daemon", "client"):
             name = f"cached in the {tier}, 131,072 {order} ranks"
-            times = huge[f"{tier}_hit"], small[f"{tier}_hit"]
-            yield Row(name, "s", *times, "on 64 ranks", within(1.1))
+            ours, theirs = huge[tier], small[tier]
+            slowest = asked[ours.index(max(ours))]
+            note = f"the slowest answer's own groups have {own_ranks(slowest):,} ranks"
+            yield Row(
+                name, "s", ours, theirs, "on 64 ranks", within(1.1), note=note * (tier == "daemon")
+            )
 
 
 @benchmark
