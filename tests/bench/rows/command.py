@@ -48,7 +48,8 @@ def batch(bench):
 
     yield Row("meshplan batch, in process", "/s", rate(), goal=at_least(50_000))
     for door in ("socket", "gRPC"):
-        with Daemon(grpc=True) as daemon:
+        # The default cache has room for half of these answers, and so a second pass would hit none.
+        with Daemon("--cache-bytes", "256MiB", grpc=True) as daemon:
             server = daemon.server if door == "socket" else f"grpc://{daemon.grpc}"
             for state in ("uncached", "cached"):
                 yield Row(f"meshplan batch, {door}, {state}", "/s", rate("--server", server))
