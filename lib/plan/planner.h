@@ -109,6 +109,7 @@ const mp_route *mp_route_extend(mp_planner *planner, const mp_route *route, mp_s
                                 mp_reduce reduce, mp_digits digits);
 /* The cost function: lower is better. The low bits only order equally good plans. */
 enum { MP_SCORE_TIE_BITS = 40 };
+#define MP_SCORE_OVERSIZED ((mp_wide)1 << 127) /* the route passes the peak limit */
 mp_wide mp_score_key(const mp_planner *planner, const mp_score *score, mp_objective objective);
 void mp_route_offer(mp_planner *planner, const mp_route *route);
 

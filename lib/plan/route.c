@@ -202,7 +202,7 @@ mp_wide mp_score_key(const mp_planner *planner, const mp_score *score, mp_object
     uint64_t major = (uint64_t)(objective == MP_LEAST_TIME ? score->time_ns : score->traffic);
     uint64_t minor = oversized << 60 | (uint64_t)score->demand << 56 |
                      (uint64_t)score->rounds << MP_SCORE_TIE_BITS | (uint64_t)score->legs;
-    return (mp_wide)(major | (oversized & !planner->classic) << 63) << 64 | minor;
+    return (oversized && !planner->classic ? MP_SCORE_OVERSIZED : 0) | (mp_wide)major << 64 | minor;
 }
 
 static void keep_if_best(mp_planner *planner, const mp_route *route, mp_objective objective)

@@ -9,6 +9,7 @@ enum {
     WORK_PER_WAY = 1000,     /* to follow one to its end */
     FIRST_CHARGE_TILES = 3,  /* for each unit of distance */
     PATIENT_MOVES = 3,       /* after which the charge doubles with each */
+    IDLE_MOVES = 6,          /* without progress, after which the peak limit is given up */
     HIGHEST_CHARGE_BIT = 72, /* outweighs any cost */
     MOST_MOVES = 160,        /* enough for that charge to bring the farthest way home */
 };
@@ -17,15 +18,16 @@ typedef struct beam {
     mp_tree *tree;
     const mp_way *from; /* being expanded */
     mp_wide charge;
+    bool keeps_peak; /* follows only ways within the peak limit, or else takes no account of it */
     int width, count;
     mp_way *ways; /* after the next move, the most promising first */
     mp_wide outlook[MOST_WAYS];
 } beam;
 
-/* The key, with the charge added to its cost. */
+/* The key, with the charge added to its cost and without regard to the peak limit. */
 static mp_wide outlook_of(const beam *b, const mp_way *way)
 {
-    return (way->key >> 32) + (b->charge * way->distance << 32);
+    return ((way->key & ~MP_SCORE_OVERSIZED) >> 32) + (b->charge * way->distance << 32);
 }
 
 /* Cheap moves of the same axes to and fro would put off a dear move that has to come. */
@@ -45,7 +47,7 @@ static void consider(void *context, mp_move *move)
     beam *b = context;
     mp_way way = mp_tree_follow(b->tree, b->from, move);
     mp_wide outlook = outlook_of(b, &way);
-    if (way.key >= b->tree->bound ||
+    if (way.key >= b->tree->bound || (b->keeps_peak && way.key & MP_SCORE_OVERSIZED) ||
         (b->count == b->width && outlook >= b->outlook[b->count - 1]) || dithers(&way))
         return;
     int at = 0; /* the place to give up: that of a way to the same state, or else the last */
@@ -89,18 +91,28 @@ static void advance(beam *b, const mp_way *ways, int count, int64_t limit)
     }
 }
 
-void mp_beam_search(mp_tree *tree, int64_t work)
+static int least_distance(const beam *b)
+{
+    int least = UINT8_MAX;
+    for (int i = 0; i < b->count; i++)
+        least = (int)mp_min(least, b->ways[i].distance);
+    return least;
+}
+
+static void sweep(mp_tree *tree, int64_t work, bool keeps_peak)
 {
     mp_planner *planner = tree->space.planner;
     int64_t limit = mp_search_work(planner) + work;
     beam b = {
         .tree = tree,
         .charge = first_charge(&tree->space),
+        .keeps_peak = keeps_peak,
         .width = (int)mp_max(1, mp_min(MOST_WAYS, work / WORK_PER_WAY)),
         .count = 1,
         .ways = &tree->root,
     };
-    for (int moves = 0; b.count > 0 && moves < MOST_MOVES && mp_planner_spend(planner, 0);
+    int nearest = UINT8_MAX, most_moves = MOST_MOVES;
+    for (int moves = 0; b.count > 0 && moves < most_moves && mp_planner_spend(planner, 0);
          moves++) {
         const mp_way *ways = b.ways;
         if (!(b.ways = mp_planner_alloc(planner, (size_t)b.width, sizeof *b.ways)))
@@ -108,5 +120,17 @@ void mp_beam_search(mp_tree *tree, int64_t work)
         advance(&b, ways, b.count, limit);
         if (moves >= PATIENT_MOVES && !(b.charge >> HIGHEST_CHARGE_BIT))
             b.charge *= 2;
+        if (keeps_peak && least_distance(&b) < nearest) {
+            nearest = least_distance(&b);
+            most_moves = moves + 2 + IDLE_MOVES;
+        }
     }
+}
+
+void mp_beam_search(mp_tree *tree, int64_t work)
+{
+    bool limits_peak = tree->space.planner->even && !tree->space.planner->classic;
+    sweep(tree, work, limits_peak);
+    if (limits_peak && tree->bound & MP_SCORE_OVERSIZED)
+        sweep(tree, work / 2, false);
 }

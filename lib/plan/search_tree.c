@@ -66,6 +66,10 @@ mp_way mp_tree_follow(const mp_tree *tree, const mp_way *from, const mp_move *mo
 static const mp_route *route_along(const mp_tree *tree, const mp_way *way)
 {
     mp_planner *planner = tree->space.planner;
+    /* A beam may come back to a state, which makes the moves in between pointless. */
+    for (const mp_way *earlier = way->earlier; earlier; earlier = earlier->earlier)
+        if (mp_state_equal(earlier->state, way->state))
+            way = earlier;
     if (!way->earlier)
         return planner->start;
     const mp_route *route = route_along(tree, way->earlier), *merged = NULL;

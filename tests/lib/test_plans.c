@@ -62,6 +62,22 @@ START_TEST(a_search_that_runs_out_still_finds_a_good_plan)
 }
 END_TEST
 
+START_TEST(a_search_that_runs_out_does_not_wander)
+{
+    sample samples[] = {
+        sample_of("a=2,b=8,c=1,d=4,e=2,f=2,g=2,h=7", "24,64,168,4", "(f,d,c),b,h,a", "g,(a,d),b,f"),
+        sample_of("a=2,b=6,c=2,d=3,e=2,f=3,g=4,h=2", "13829", "(b,c,h,g,f,a)", "(g,h,c,f,d,b)"),
+    };
+    samples[0].options.no_all_to_all = true;
+    FOR_EACH_ROW (chosen, samples) {
+        chosen->options.steps = MP_PROFILE_COLLECTIVE;
+        EXPECT(chosen, judge_without_values(chosen, NULL), "");
+    }
+    ck_assert_uint_le(view_of(test_arena(), &samples[0], 0).step_count, 20);
+    ck_assert_uint_eq(view_of(test_arena(), &samples[1], 0).step_count, 2);
+}
+END_TEST
+
 START_TEST(costing_an_exchange_does_not_crowd_out_the_plain_plan)
 {
     sample chosen = sample_of("a=128,b=16,c=8", "33,21,16402,164,22", "None,None,None,a,None;b:sum",
@@ -154,7 +170,7 @@ END_TEST
 
 SUITE("plans", known_moves_cost_what_they_should,
       an_axis_that_neither_end_uses_stays_out_of_the_groups,
-      a_search_that_runs_out_still_finds_a_good_plan,
+      a_search_that_runs_out_still_finds_a_good_plan, a_search_that_runs_out_does_not_wander,
       costing_an_exchange_does_not_crowd_out_the_plain_plan,
       a_small_tensor_takes_one_round_where_latency_counts, nodes_may_have_any_numbers,
       refusals_name_the_option_to_lift, plans_do_not_depend_on_what_memory_held,
