@@ -15,14 +15,14 @@ __attribute__((noinline)) static bool grow(writer *out, size_t needed)
 {
     if (!out->key)
         return false;
-    uint8_t *held = out->key == out->short_key ? NULL : out->key;
-    out->key = realloc(held, 2 * needed);
-    out->room = out->key ? 2 * needed : 0;
-    if (!out->key)
-        free(held);
-    else if (!held)
-        memcpy(out->key, out->short_key, out->used);
-    return out->key;
+    uint8_t *larger = malloc(2 * needed);
+    if (larger)
+        memcpy(larger, out->key, out->used);
+    if (out->key != out->short_key)
+        free(out->key);
+    out->key = larger;
+    out->room = larger ? 2 * needed : 0;
+    return larger;
 }
 
 static inline void put(writer *out, const void *data, size_t bytes)
@@ -71,7 +71,7 @@ static void put_array(writer *out, const mp_field *field, const mp_scope *scope)
         return;
     put(out, &items.count, sizeof items.count);
     size_t item_bytes = mp_field_item_bytes(field);
-    if (mp_item_is_integer(field->item)) {
+    if (items.count && mp_item_is_integer(field->item)) {
         put(out, items.first, items.count * item_bytes);
         return;
     }
