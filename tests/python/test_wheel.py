@@ -11,7 +11,7 @@ from support.programs import ROOT
 
 PROGRAM = """
 import meshplan as mp
-mesh = mp.Mesh("dp=2,tp=2")
+mesh = mp.Mesh("dp=2,tp=2", [0, 1, 2, 3])
 print(mp.plan(mp.Layout(mesh, "dp,tp"), mp.Layout(mesh, "dp,None"), [8, 8]).fingerprint)
 """
 
@@ -50,6 +50,11 @@ def test_the_wheel_installs_with_its_command_and_needs_only_libc(tmp_path):
     request = ["--mesh", "dp=2,tp=2", "--shape", "8,8", "--from", "dp,tp", "--to", "dp,None"]
     assert f'"{fingerprint}"' in run(command, "plan", *request, "--json", env=bare)
 
-    for binary in (command, *tmp_path.glob("venv/lib/*/site-packages/meshplan/*.so")):
+    # Where the system's Python is another version, this tries the stable ABI.
+    (installed,) = tmp_path.glob("venv/lib/*/site-packages")
+    other = shutil.which("python3", path=os.defpath) or python
+    assert run(other, "-c", PROGRAM, env=bare | {"PYTHONPATH": installed}).strip() == fingerprint
+
+    for binary in (command, *installed.glob("meshplan/*.so")):
         needed = [line for line in run("objdump", "-p", binary).splitlines() if "NEEDED" in line]
         assert all(line.split()[1].startswith(("libc.", "libm.", "ld-")) for line in needed), needed

@@ -4,7 +4,7 @@
 #ifndef MESHPLAN_PYTHON_NATIVE_H
 #define MESHPLAN_PYTHON_NATIVE_H
 
-#define PY_SSIZE_T_CLEAN
+/* No format may have a '#': built with the headers of 3.13, it fails on 3.12 and earlier. */
 #define Py_LIMITED_API 0x030A0000
 #include <Python.h>
 

@@ -11,19 +11,19 @@ static void free_ids(PyObject *capsule)
 PyObject *native_index_ids(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *field;
-    const void *values;
-    Py_ssize_t bytes;
-    if (!PyArg_ParseTuple(args, "sy#", &field, &values, &bytes))
+    PyObject *packed;
+    if (!PyArg_ParseTuple(args, "sS", &field, &packed))
         return NULL;
+    const void *values = PyBytes_AsString(packed);
+    size_t count = (size_t)PyBytes_Size(packed) / sizeof(int32_t);
     mp_arena *arena = mp_arena_new(SIZE_MAX);
     if (!arena)
         return PyErr_NoMemory();
     const mp_ids *ids;
     mp_error err;
-    PyObject *capsule =
-        mp_ids_build(arena, field, values, (size_t)bytes / sizeof(int32_t), &ids, &err) == MP_OK
-            ? native_capsule(ids, mp_ids_bytes(ids), NATIVE_IDS_CAPSULE, free_ids)
-            : native_raise(&err);
+    PyObject *capsule = mp_ids_build(arena, field, values, count, &ids, &err) == MP_OK
+                            ? native_capsule(ids, mp_ids_bytes(ids), NATIVE_IDS_CAPSULE, free_ids)
+                            : native_raise(&err);
     mp_arena_free(arena);
     return capsule;
 }
