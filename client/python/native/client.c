@@ -1,7 +1,11 @@
 /* The C client in a capsule. */
 #include "objects.h"
 
+#include "glue/clock.h"
 #include "json/query.h"
+
+/* While another thread runs Python, each wait for the GIL lasts milliseconds. */
+enum { CHECK_INTERVAL_MS = 100 };
 
 static const char capsule_name[] = "meshplan.client";
 
@@ -69,17 +73,22 @@ PyObject *native_counters(PyObject *Py_UNUSED(module), PyObject *capsule)
 typedef struct question {
     mp_client *client;
     PyObject *listener, *mesh;
+    int64_t checked_ms; /* when signals last were */
 } question;
 
 /* Lets Ctrl-C, or an exception from the listener, end long work. */
 static bool report_progress(void *context, int64_t done, int64_t total)
 {
-    const question *asked = context;
+    question *asked = context;
+    if (asked->listener == Py_None && mp_monotonic_ms() - asked->checked_ms < CHECK_INTERVAL_MS)
+        return true;
     PyGILState_STATE gil = PyGILState_Ensure();
     if (!PyErr_Occurred() && PyErr_CheckSignals() == 0 && asked->listener != Py_None)
         Py_DecRef(PyObject_CallFunction(asked->listener, "LL", (long long)done, (long long)total));
     bool go_on = !PyErr_Occurred();
     PyGILState_Release(gil);
+    if (go_on)
+        asked->checked_ms = mp_monotonic_ms();
     return go_on;
 }
 
@@ -102,7 +111,7 @@ static PyObject *answer(mp_arena *arena, const mp_json *request, void *context)
 
 PyObject *native_ask(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    question asked;
+    question asked = {.checked_ms = mp_monotonic_ms()};
     PyObject *capsule, *request;
     if (!PyArg_UnpackTuple(args, "ask", 4, 4, &capsule, &request, &asked.listener, &asked.mesh))
         return NULL;
