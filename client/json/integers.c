@@ -28,7 +28,8 @@ mp_status mp_json_parse_integers(mp_arena *arena, const char *text, bool ranges,
                                  mp_error *err)
 {
     const char *start = text + strspn(text, " ");
-    if (isalpha((unsigned char)*start) && strchr(start, '('))
+    /* A type's name may wrap the numbers, but those in Python's range(0, 2) are bounds. */
+    if (isalpha((unsigned char)*start) && strchr(start, '(') && !strstr(start, "range"))
         start = strchr(start, '(');
     start += strspn(start, " []()");
     int64_t first, last;

@@ -98,6 +98,7 @@ def test_values_may_be_pasted(cli, flags):
         ([*GATHER, "--shape", "8,,8"], 2, "--shape: expected integers"),
         ([*GATHER, "--shape", "8.5,8"], 2, "--shape: expected integers"),
         ([*GATHER, "--ranks", "3-0"], 2, "--ranks: expected integers"),
+        ([*GATHER, "--to-mesh", "dp=2,tp=1", "--to-ranks", "range(4, 6)"], 2, "expected integers"),
         ([*GATHER, "--ranks", "0-9999999999"], 1, "--ranks: past the limit"),
         ([*GATHER, "--to", "dp,\x1b[2J"], 1, "\\x1b"),
         ([*GATHER, "--server", "localhost"], 1, "expected unix:PATH or grpc://HOST:PORT"),
