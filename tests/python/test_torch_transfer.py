@@ -1,5 +1,6 @@
 """Whole-model transfers between state dicts, judged by the unsharded tensors."""
 
+import functools
 import random
 from unittest import mock
 
@@ -146,6 +147,14 @@ def run_bad_buffers():
         assert not target["v"].any()
 
     target = {name: torch.zeros(8, 1) for name in "vw"}
+    for call, bad, error in [
+        (describe, torch.nn.Linear(1, 1), "source: expected tensors by name"),
+        (functools.partial(transfer, manifest), iter(source.items()), "expected tensors by name"),
+        (functools.partial(transfer, manifest), source | {"w": [1.0]}, "is a list, not a tensor"),
+    ]:
+        kind, text = (TypeError, error) if rank == 1 else (DisagreementError, "rank 1 failed")
+        with pytest.raises(kind, match=text):
+            call(bad if rank == 1 else source, target)
     with pytest.raises(DisagreementError, match="different requests"):
         transfer(Manifest(weights[:: -1 if rank else 1]), source, target)
     transfer(manifest, source, target)

@@ -38,6 +38,17 @@ class _Need(NamedTuple):
     shape: Shape  # of the tensor that it is then a tile of
 
 
+def state_dicts(source: StateDict | None, target: StateDict | None) -> dict[End, StateDict]:
+    ends: dict[End, StateDict | None] = {"source": source, "target": target}
+    for end, given in ends.items():
+        if not isinstance(given, Mapping | None):
+            raise TypeError(
+                f"{end}: expected tensors by name, such as model.state_dict(); "
+                f"got a {type(given).__name__}"
+            )
+    return {end: given or {} for end, given in ends.items()}
+
+
 def local_of(tensor: torch.Tensor) -> torch.Tensor:
     return settled((tensor._local_tensor if isinstance(tensor, DTensor) else tensor).detach())
 
@@ -109,6 +120,8 @@ def _check_shape(key: Key, shape: Shape, need: _Need, rank: int) -> None:
 
 
 def _checked(key: Key, given: torch.Tensor, need: _Need, rank: int) -> torch.Tensor:
+    if not isinstance(given, torch.Tensor):
+        raise TypeError(f"{key} is a {type(given).__name__}, not a tensor")
     local = local_of(given)
     cast = key.end == "source" and _casts(local.dtype) and _casts(need.dtype)
     if local.dtype != need.dtype and not cast:
@@ -177,11 +190,11 @@ class Needs:
         self._needs[key] = _Need(dtype, extents, side, tuple(weight.shape))
         return key
 
-    def bind(self, source: StateDict, target: StateDict) -> Buffers:
+    def bind(self, held: Mapping[End, StateDict]) -> Buffers:
         """The local tensors, once they are known to hold every box."""
         buffers = {}
         for key, need in self._needs.items():
-            given = (source if key.end == "source" else target).get(key.name)
+            given = held[key.end].get(key.name)
             if given is None:
                 raise ValueError(f"{key} is missing on rank {self._rank}")
             buffers[key] = _checked(key, given, need, self._rank)

@@ -15,7 +15,7 @@ from torch.distributed.tensor import DTensor
 from meshplan._layout import Layout, remembered_layout
 from meshplan._manifest import Manifest, Weight
 from meshplan._mesh import Mesh
-from meshplan.torch._buffers import StateDict, local_of
+from meshplan.torch._buffers import End, StateDict, local_of, state_dicts
 from meshplan.torch._job import current_job
 from meshplan.torch._placements import layout_of
 
@@ -39,11 +39,11 @@ def _sample(tensor: torch.Tensor) -> str:
     return hashlib.blake2b(bytes(packed.tolist()), digest_size=6).hexdigest()
 
 
-def _report(state_dicts: dict[str, StateDict], rank: int) -> str:
+def _report(ends: dict[End, StateDict], rank: int) -> str:
     """The copies of tensors on whose meshes this rank is the first, by mesh, as JSON."""
     alone = Mesh("dim_0=1", [rank])
     by_mesh: dict[Mesh, list[tuple[_Tensor, str]]] = defaultdict(list)
-    for end, tensors in state_dicts.items():
+    for end, tensors in ends.items():
         for name, tensor in tensors.items():
             if isinstance(tensor, DTensor):
                 layout = layout_of(tensor)
@@ -126,12 +126,12 @@ def describe(
     A plain tensor is a whole copy. All of `ranks`, by default the whole job, must call, and all
     get the same manifest. `device` is as for `transfer`.
     """
-    job, source, target = current_job(), source or {}, target or {}
+    job = current_job()
     everyone = range(job.default.size()) if ranks is None else ranks
-    device = job.travel_device(device, *source.values(), *target.values())
+    device = job.travel_device(device, source, target)
     team = job.team(everyone, device, ())
     with team.sharing_errors():
-        mine = _report({"source": source, "target": target}, job.rank)
+        mine = _report(state_dicts(source, target), job.rank)
     team.compare("describe a model", "none")
     reports = team.texts("" if mine == "[]" else mine)
     return Manifest(_weights(_collect(reports)), max_round_bytes=max_round_bytes)

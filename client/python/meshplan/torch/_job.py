@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import torch
@@ -40,13 +40,14 @@ class Job:
         return self._teams[group]
 
     def travel_device(self, given: torch.device | str | None, *held: object) -> torch.device:
-        """Its type must not depend on what a rank holds, or ranks would wait in two groups."""
+        """Its type must not depend on the state dicts `held`, or ranks would wait in two groups."""
         if given is not None:
             return torch.device(given)
         accelerator = torch.accelerator.current_accelerator(check_available=True)
         if accelerator is None or backends_of(self.default).get(accelerator.type, "gloo") == "gloo":
             return torch.device("cpu")
-        devices = (tensor.device for tensor in held if isinstance(tensor, torch.Tensor))
+        values = (value for each in held if isinstance(each, Mapping) for value in each.values())
+        devices = (value.device for value in values if isinstance(value, torch.Tensor))
         return next((device for device in devices if device.type == accelerator.type), accelerator)
 
     def prepared(self, key: Hashable, prepare: Callable[[], T]) -> T:

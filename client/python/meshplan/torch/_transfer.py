@@ -15,7 +15,7 @@ from meshplan._manifest import Manifest
 from meshplan._transfer import Round, TransferCost, WeightCopy
 from meshplan.torch import _settings
 from meshplan.torch._boxes import Boxes, parcel_of
-from meshplan.torch._buffers import Buffers, Needs, StateDict, canonical_dtype
+from meshplan.torch._buffers import Buffers, Needs, StateDict, canonical_dtype, state_dicts
 from meshplan.torch._job import current_job
 from meshplan.torch._team import Team
 from meshplan.torch._wire import Channel, Parcel
@@ -82,16 +82,20 @@ def transfer(
     Returns:
         The plan's cost, or None on a rank that takes no part.
     """
-    job, source, target = current_job(), source or {}, target or {}
+    if not isinstance(manifest, Manifest):
+        raise TypeError(
+            f"expected a Manifest, as from describe or Manifest.load; got {manifest!r:.60}"
+        )
+    job = current_job()
     if job.rank not in manifest.ranks:
         return None
-    device = job.travel_device(device, *source.values(), *target.values())
+    device = job.travel_device(device, source, target)
     team = job.team(manifest.ranks, device, ())
     with team.sharing_errors():
         schedule: _Schedule | None = job.schedules.get(manifest)
         if not schedule or (schedule.team, schedule.settings) != (team, _settings.current):
             schedule = job.schedules[manifest] = _Schedule(manifest, team, job.rank)
-        buffers = schedule.needs.bind(source, target)
+        buffers = schedule.needs.bind(state_dicts(source, target))
     plan = schedule.plan
     team.compare(schedule.request, plan.fingerprint)
 
