@@ -40,6 +40,10 @@ def test_the_socket_is_chosen_on_first_use(package_env):
 def test_meshes_and_layouts_are_values():
     mesh = Mesh({"dp": 2, "tp": 2}, np.array([1, 0, 3, 2]))
     assert mesh == Mesh(" dp = 2, tp = 2", [1, 0, 3, 2]) != Mesh("dp=2,tp=2")
+    for nested in ([[1, 0], [3, 2]], np.array([[[1], [0]], [[3], [2]]])):
+        assert Mesh("dp=2,tp=2", nested) == mesh
+    assert mp.Topology(nodes=np.arange(2), inter=[9, 1]) == mp.Topology(None, (0, 1), inter=(9, 1))
+    assert pickle.loads(pickle.dumps(mp.Call("relu", ["x"]))) == mp.Call("relu", ["x"])
     assert Mesh("a=3", range(3)) == Mesh("a=3")
     assert (mesh.group("dp", 0), mesh.groups(["tp", "dp"])) == ((0, 2), ((1, 3, 0, 2),))
     layout = Layout(mesh, "(3, tp), - ; dp:sum")
@@ -66,6 +70,18 @@ def test_a_plan_reads_well():
     assert pickle.loads(pickle.dumps(found)) == found
 
 
+def test_a_rank_that_changes_in_place_gets_its_own_plan():
+    class Rank:  # like a tensor, it is hashed by identity
+        def __index__(self):
+            return self.value
+
+        tolist = __index__
+
+    rank = Rank()
+    for rank.value, rows in enumerate([2, 2, 1, 0]):
+        assert mp.plan(on("tp"), on("dp"), [5], rank=rank).src_shape == (rows,)
+
+
 @pytest.mark.parametrize(
     ("call", "kind", "message"),
     [
@@ -73,6 +89,8 @@ def test_a_plan_reads_well():
         (lambda: Mesh("a=2", [1, 1]), mp.InvalidArgumentError, "ranks"),
         (lambda: Mesh("a=2", []), mp.InvalidArgumentError, "ranks"),
         (lambda: Mesh("a=1", [1 << 40]), mp.InvalidArgumentError, "ranks"),
+        (lambda: Mesh("a=4", "4-7"), TypeError, "ranks: expected a list of integers"),
+        (lambda: Mesh((2, 2)), TypeError, "axes: expected text"),
         (lambda: Mesh("a=4096,b=4096"), mp.ResourceExhaustedError, "mesh"),
         (lambda: on("xp,None"), mp.InvalidArgumentError, "layout: .*xp"),
         (lambda: on("dp\0tp"), ValueError, "null"),
@@ -93,6 +111,12 @@ def test_a_plan_reads_well():
         (lambda: mp.infer("sun", on("dp")), mp.InvalidArgumentError, "sum"),
         (lambda: mp.infer("sum", on("dp"), keepdin=0), mp.InvalidArgumentError, "keepdin"),
         (lambda: mp.infer("add", on("dp"), on("a", Mesh("a=8"))), ValueError, "one mesh"),
+        (lambda: mp.infer("cat", [mp.Operand(on("dp"))] * 2), TypeError, "for each tensor"),
+        (
+            lambda: mp.transfer(mp.Manifest([mp.Weight("w", [8], "f32", on("dp"), "tp")])),
+            TypeError,
+            "Layout, or as Stored",
+        ),
         (lambda: mp.connect(mode="fast"), mp.InvalidArgumentError, "mode"),
     ],
 )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from meshplan._client import Json, Progress, ask
@@ -69,7 +68,7 @@ class Call(NamedTuple):
     op: str
     inputs: Sequence[str]
     outputs: Sequence[str] = ()
-    args: Mapping[str, Any] = MappingProxyType({})
+    args: Mapping[str, Any] | None = None
     wanted: Wanted = ()
 
 
@@ -79,13 +78,23 @@ class Propagation(NamedTuple):
     fingerprint: str
 
 
+def _as_operand(given: Operand | Layout) -> Operand:
+    if isinstance(given, Layout):
+        return Operand(given)
+    if isinstance(given, tuple | list) and given and isinstance(given[0], Layout):
+        return Operand(*given)
+    raise TypeError(
+        f"inputs: expected an Operand or a Layout for each tensor, got a {type(given).__name__}"
+    )
+
+
 def _operand_to_json(operand: Operand) -> Json:
     return {"layout": str(operand.layout), "shape": operand.shape, "dtype": operand.dtype}
 
 
-def _call_to_json(op: str, args: Mapping[str, Any], wanted: Wanted) -> Json:
+def _call_to_json(op: str, args: Mapping[str, Any] | None, wanted: Wanted) -> Json:
     layouts = [None if layout is None else str(layout) for layout in wanted]
-    return {"op": op, "args": dict(args), "wanted": layouts or None}
+    return {"op": op, "args": dict(args or ()), "wanted": layouts or None}
 
 
 def _mesh_of(operands: Iterable[Operand], wanted: Iterable[Layout | None]) -> Mesh:
@@ -119,7 +128,7 @@ def infer(
         steps, all_to_all, sorted_groups, topology: As for `plan`.
         args: The operator's other arguments, by PyTorch's names.
     """
-    operands = [Operand(each) if isinstance(each, Layout) else Operand(*each) for each in inputs]
+    operands = [_as_operand(each) for each in inputs]
     mesh = _mesh_of(operands, wanted)
     request = {
         "inputs": [_operand_to_json(operand) for operand in operands],

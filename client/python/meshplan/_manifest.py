@@ -108,6 +108,8 @@ class _Sides:
             return self._laid_out.get(side) or self._lay_out(side)
         if side is None:
             return {}
+        if not isinstance(side, Stored):
+            raise TypeError(f"a Weight lies as a Layout, or as Stored pieces; got {side!r}")
         end, where = self._end, side.where
         fields = {f"{end}_buffer": side.buffer, f"{end}_offset": side.offset}
         if isinstance(where, Layout):

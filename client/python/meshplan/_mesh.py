@@ -27,6 +27,8 @@ class Mesh:
     __slots__ = ("_axes", "_hash", "_indexed_ranks", "_packed_ranks", "_ranks", "_text")
 
     def __init__(self, axes: str | Mapping[str, int], ranks: Iterable[int] | None = None) -> None:
+        if not isinstance(axes, str | Mapping):
+            raise TypeError(f'axes: expected text such as "dp=2,tp=4", or a dict; got {axes!r}')
         text = axes if isinstance(axes, str) else ",".join(f"{k}={v}" for k, v in axes.items())
         listed = None if ranks is None else packed("ranks", ranks)
         index = None if listed is None else indexed("ranks", listed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -193,7 +194,9 @@ def plan(
         sorted_groups: Whether groups must be in ascending order of rank.
         topology: With one, the plan takes the least time in place of the least traffic.
     """
-    # The plan of all ranks can be large, and no worker asks for it in a loop.
-    look_up = _plan if rank is None else _remembered_plan
+    if rank is None:
+        look_up = _plan  # the plan of all ranks can be large, and no worker asks for it in a loop
+    else:
+        look_up, rank = _remembered_plan, operator.index(rank)  # a tensor's value may change
     extents = None if shape is None else tuple(shape)
     return look_up(rank, src, dst, extents, dtype, steps, all_to_all, sorted_groups, topology)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from meshplan import _native
 from meshplan._client import Json, remembered
-from meshplan._ids import indexed
+from meshplan._ids import indexed, packed
 
 
 class Link(NamedTuple):
@@ -37,7 +37,9 @@ class Topology:
 
     def __post_init__(self) -> None:
         if self.nodes is not None:
-            object.__setattr__(self, "nodes", tuple(self.nodes))
+            object.__setattr__(self, "nodes", tuple(packed("nodes", self.nodes)))
+        for link in ("intra", "inter"):
+            object.__setattr__(self, link, Link(*getattr(self, link)))
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Topology:
@@ -60,7 +62,7 @@ class Topology:
 
 
 def _link_to_json(link: Link) -> Json | None:
-    return None if link == _PRESET_LINK else Link(*link)._asdict()
+    return None if link == _PRESET_LINK else link._asdict()
 
 
 def topology_to_json(topology: Topology | None) -> Json | None:
