@@ -26,6 +26,32 @@ mp_status mp_buckets_build(mp_arena *arena, const int32_t *keys, int32_t count, 
     return MP_OK;
 }
 
+/* Sorts by each digit of the keys in turn, the lowest first. */
+mp_status mp_order_build(mp_arena *arena, const int32_t *keys, int32_t count, int32_t **order,
+                         mp_error *err)
+{
+    enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
+    int32_t *digits, all_bits = 0;
+    MP_ALLOC(arena, *order, count, err);
+    mp_arena_mark mark = mp_arena_here(arena);
+    MP_ALLOC(arena, digits, count, err);
+    for (int32_t i = 0; i < count; i++) {
+        (*order)[i] = i;
+        all_bits |= keys[i];
+    }
+    for (int shift = 0; shift < 31 && all_bits >> shift; shift += DIGIT_BITS) {
+        mp_buckets by_digit;
+        for (int32_t i = 0; i < count; i++)
+            digits[i] = keys[(*order)[i]] >> shift & (DIGITS - 1);
+        MP_TRY(mp_buckets_build(arena, digits, count, DIGITS, &by_digit, err));
+        for (int32_t i = 0; i < count; i++)
+            by_digit.order[i] = (*order)[by_digit.order[i]];
+        memcpy(*order, by_digit.order, (size_t)count * sizeof **order);
+    }
+    mp_arena_rewind(arena, mark);
+    return MP_OK;
+}
+
 int mp_compare_int32(const void *a, const void *b)
 {
     return mp_compare(*(const int32_t *)a, *(const int32_t *)b);

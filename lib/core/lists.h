@@ -68,6 +68,10 @@ typedef struct mp_buckets {
 mp_status mp_buckets_build(mp_arena *arena, const int32_t *keys, int32_t count, int32_t key_count,
                            mp_buckets *out, mp_error *err);
 
+/* The same order for any keys from 0 up, in time that follows their count. */
+mp_status mp_order_build(mp_arena *arena, const int32_t *keys, int32_t count, int32_t **order,
+                         mp_error *err);
+
 int mp_compare_int32(const void *a, const void *b);
 
 #endif

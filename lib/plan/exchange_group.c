@@ -2,28 +2,37 @@
 #include "core/lists.h"
 #include "plan/view_parts.h"
 
-#include <stdlib.h>
-
 typedef struct roll {
     const mp_problem *problem;
     const mp_groups *groups;
-    mp_radix members;        /* of a group with a pattern */
-    int32_t *target_members; /* of a spanning group in mesh order: by target position */
+    mp_radix members; /* of a group with a pattern */
+    /* A spanning group lists the source's ranks and then the target's others, and may then be
+     * sorted. */
+    int32_t *target_places;  /* in that list, by target position */
+    int32_t *sorted_members; /* by place */
 } roll;
 
 static int32_t member_of(const roll *r, int32_t rank)
 {
-    const mp_groups *groups = r->groups;
-    if (r->target_members && r->problem->options.sorted_groups) {
-        const int32_t *found =
-            bsearch(&rank, groups->ranks, (size_t)groups->size, sizeof rank, mp_compare_int32);
-        return (int32_t)(found - groups->ranks);
+    int32_t place = mp_mesh_position(&r->problem->src.mesh, rank);
+    if (!r->target_places)
+        return mp_radix_index(&r->members, place);
+    if (place < 0)
+        place = r->target_places[mp_mesh_position(&r->problem->dst.mesh, rank)];
+    return r->sorted_members ? r->sorted_members[place] : place;
+}
+
+static mp_status sort_members(mp_arena *arena, roll *r, mp_groups *group, mp_error *err)
+{
+    int32_t *order;
+    MP_TRY(mp_order_build(arena, group->ranks, group->size, &order, err));
+    MP_ALLOC(arena, r->sorted_members, group->size, err);
+    for (int32_t member = 0; member < group->size; member++) {
+        r->sorted_members[order[member]] = member;
+        order[member] = group->ranks[order[member]];
     }
-    int32_t position = mp_mesh_position(&r->problem->src.mesh, rank);
-    if (!r->target_members)
-        return mp_radix_index(&r->members, position);
-    return position >= 0 ? position
-                         : r->target_members[mp_mesh_position(&r->problem->dst.mesh, rank)];
+    group->ranks = order;
+    return MP_OK;
 }
 
 static mp_status list_every_rank(mp_arena *arena, roll *r, mp_groups *out, mp_error *err)
@@ -31,19 +40,18 @@ static mp_status list_every_rank(mp_arena *arena, roll *r, mp_groups *out, mp_er
     const mp_mesh *from = &r->problem->src.mesh, *to = &r->problem->dst.mesh;
     int32_t *ranks, size = 0;
     MP_ALLOC(arena, ranks, from->rank_count + to->rank_count, err);
-    MP_ALLOC(arena, r->target_members, to->rank_count, err);
+    MP_ALLOC(arena, r->target_places, to->rank_count, err);
     for (; size < from->rank_count; size++)
         ranks[size] = mp_mesh_rank(from, size);
     for (int32_t position = 0; position < to->rank_count; position++) {
         int32_t rank = mp_mesh_rank(to, position);
-        r->target_members[position] = size;
+        r->target_places[position] = size;
         if (mp_mesh_position(from, rank) < 0)
             ranks[size++] = rank;
     }
-    if (r->problem->options.sorted_groups)
-        qsort(ranks, (size_t)size, sizeof *ranks, mp_compare_int32);
+
     *out = (mp_groups){.count = 1, .size = size, .ranks = ranks, .member = -1};
-    return MP_OK;
+    return r->problem->options.sorted_groups ? sort_members(arena, r, out, err) : MP_OK;
 }
 
 /* Adds up the transfers whose `own` end is `rank` by the member at their other end. A bit for each
@@ -91,7 +99,7 @@ mp_status mp_exchange_group(mp_arena *arena, const mp_problem *problem, const mp
     roll r;
     r.problem = problem;
     r.groups = &step->groups;
-    r.target_members = NULL;
+    r.target_places = r.sorted_members = NULL;
     mp_digits_radix(leg->group, &r.members);
     MP_TRY(leg->spanning
                ? list_every_rank(arena, &r, &step->groups, err)

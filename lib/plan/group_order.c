@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+enum { RANKS_CHECKED_PER_WORK = 16 };
+
 /* A verdict that took a pass over the rank list. */
 struct mp_checked_group {
     const struct mp_checked_group *next;
@@ -19,7 +21,7 @@ static bool all_groups_ascend(const mp_mesh *mesh, const mp_radix *members, int3
     mp_radix_complement(members, mesh->rank_count, &bases);
     mp_radix_expand(members, 0, offsets);
     mp_radix_expand(&bases, 0, base);
-    *work += mesh->rank_count / 32;
+    *work += mesh->rank_count / RANKS_CHECKED_PER_WORK;
     for (const int32_t *end = base + mesh->rank_count / size; base < end; base++)
         for (int32_t member = 1; member < size; member++)
             if (rank_at[*base + offsets[member - 1]] > rank_at[*base + offsets[member]])

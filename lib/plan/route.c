@@ -86,14 +86,20 @@ static bool weigh_collective(mp_planner *planner, mp_route *next, int64_t *load)
     return true;
 }
 
-/* Between even arrangements on one mesh, the dealing gives no sender more than a target tile. */
+/* Between even arrangements on one mesh, the dealing gives no sender more than a target tile. If
+ * each tile has one sender, that sender keeps as much as every rank holds already. */
 static bool weigh_even_exchange(const mp_planner *planner, const mp_route *next, int64_t *load)
 {
     const mp_leg *leg = &next->leg;
-    *load = next->tile;
-    return planner->one_mesh && !next->uneven_dims && !next->earlier->uneven_dims &&
-           !mp_nested_surplus(leg->before, leg->after) &&
-           mp_leaves_a_rank_nothing(leg->before, leg->after);
+    if (!planner->one_mesh || next->uneven_dims || next->earlier->uneven_dims)
+        return false;
+    int32_t surplus = mp_nested_surplus(leg->before, leg->after);
+    *load = next->tile - (surplus ? next->tile / surplus : 0);
+    if (!surplus)
+        return mp_leaves_a_rank_nothing(leg->before, leg->after);
+    mp_dealing dealing;
+    mp_dealing_init(&dealing, planner->problem, leg);
+    return dealing.senders == 1;
 }
 
 static bool weigh_exchange(mp_planner *planner, mp_route *next, int64_t *load, int64_t *time_ns)

@@ -100,6 +100,20 @@ START_TEST(a_small_tensor_takes_one_round_where_latency_counts)
 }
 END_TEST
 
+START_TEST(sorted_groups_take_any_rank_numbers)
+{
+    sample chosen = sample_onto(sample_of("a=4", "7", "a", "b"), "b=3");
+    chosen.from.ranks = (sample_ids){4, {INT32_MAX, 65536, 255, 16777216}};
+    chosen.to.ranks = (sample_ids){3, {256, 65536, 0}};
+    chosen.options.sorted_groups = true;
+    static const int32_t ascending[] = {0, 255, 256, 65536, 16777216, INT32_MAX};
+    ck_assert(judge_without_values(&chosen, NULL));
+    mp_groups group = view_of(test_arena(), &chosen, 256).steps->groups;
+    ck_assert(group.size == 6 && group.member == 2);
+    ck_assert_mem_eq(group.ranks, ascending, sizeof ascending);
+}
+END_TEST
+
 START_TEST(nodes_may_have_any_numbers)
 {
     sample dense = sample_of("a=2,b=4", "9,7", "a,b", "b,a"), sparse;
@@ -172,6 +186,6 @@ SUITE("plans", known_moves_cost_what_they_should,
       an_axis_that_neither_end_uses_stays_out_of_the_groups,
       a_search_that_runs_out_still_finds_a_good_plan, a_search_that_runs_out_does_not_wander,
       costing_an_exchange_does_not_crowd_out_the_plain_plan,
-      a_small_tensor_takes_one_round_where_latency_counts, nodes_may_have_any_numbers,
-      refusals_name_the_option_to_lift, plans_do_not_depend_on_what_memory_held,
-      fingerprints_tell_plans_apart_but_not_names)
+      a_small_tensor_takes_one_round_where_latency_counts, sorted_groups_take_any_rank_numbers,
+      nodes_may_have_any_numbers, refusals_name_the_option_to_lift,
+      plans_do_not_depend_on_what_memory_held, fingerprints_tell_plans_apart_but_not_names)
