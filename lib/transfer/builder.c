@@ -1,9 +1,8 @@
 #include "transfer/builder.h"
 
-#include <stdlib.h>
-
 enum {
     STEPS_PER_REPORT = 1 << 16,
+    LEAST_DIGIT_BITS = 4,
     STAGE_COUNT = 3, /* bundles, the first try at the traffic, and the others */
 };
 
@@ -27,6 +26,41 @@ mp_status mp_builder_spend(mp_builder *b, int64_t steps)
     return b->steps < b->next_report ? MP_OK : mp_builder_report(b);
 }
 
+static mp_status sort_by_digit(mp_builder *b, const int32_t *keys, int32_t *items, int32_t count,
+                               int shift, int bits)
+{
+    mp_arena_mark mark = mp_arena_here(b->arena);
+    int32_t *digits;
+    mp_buckets sorted;
+    MP_ALLOC(b->arena, digits, count, b->err);
+    for (int32_t i = 0; i < count; i++)
+        digits[i] = (keys ? keys[items[i]] : items[i]) >> shift & ((1 << bits) - 1);
+    MP_TRY(mp_buckets_build(b->arena, digits, count, 1 << bits, &sorted, b->err));
+    for (int32_t i = 0; i < count; i++)
+        digits[i] = items[sorted.order[i]];
+    memcpy(items, digits, (size_t)count * sizeof *items);
+    mp_arena_rewind(b->arena, mark);
+    return MP_OK;
+}
+
+mp_status mp_builder_sort(mp_builder *b, const int32_t *keys, int32_t *items, int32_t count)
+{
+    int32_t largest = 0;
+    bool sorted = true;
+    for (int32_t i = 0; i < count; i++) {
+        int32_t key = keys ? keys[items[i]] : items[i];
+        sorted &= key >= largest;
+        largest = (int32_t)mp_max(largest, key);
+    }
+    if (sorted)
+        return MP_OK;
+    /* About as many buckets as items. */
+    int bits = (int)mp_max(LEAST_DIGIT_BITS, 32 - __builtin_clz((uint32_t)count));
+    for (int shift = 0; (int64_t)largest >> shift; shift += bits)
+        MP_TRY(sort_by_digit(b, keys, items, count, shift, bits));
+    return MP_OK;
+}
+
 mp_status mp_builder_set(mp_builder *b, const int32_t *workers, int32_t count, int32_t *set)
 {
     mp_tables *t = &b->tables;
@@ -40,11 +74,8 @@ mp_status mp_builder_set(mp_builder *b, const int32_t *workers, int32_t count, i
 
 mp_status mp_builder_scratch_set(mp_builder *b, int32_t *set)
 {
-    int32_t *workers = b->scratch.at, count = b->scratch.count, sorted = 1;
-    while (sorted < count && workers[sorted - 1] <= workers[sorted])
-        sorted++;
-    if (sorted < count)
-        qsort(workers, (size_t)count, sizeof *workers, mp_compare_int32);
+    int32_t *workers = b->scratch.at, count = b->scratch.count;
+    MP_TRY(mp_builder_sort(b, NULL, workers, count));
     b->scratch.count = 0;
     return mp_builder_set(b, workers, count, set);
 }

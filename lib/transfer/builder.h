@@ -40,7 +40,8 @@ typedef struct mp_builder {
     bool too_large; /* failed at a limit that is the same on every machine, as memory is not */
 
     mp_interner sets;
-    mp_range *node_of; /* for each worker, the workers of its node */
+    mp_range *node_of;            /* for each worker, the workers of its node */
+    const int32_t **mesh_workers; /* for each mesh, the worker at each position */
     mp_interner replications;
     mp_indices replica_sets, first_replica_set;
     mp_indices scratch;
@@ -62,6 +63,11 @@ mp_status mp_builder_report(mp_builder *b);
 /* Counts work against the limit, and now and then reports progress. */
 mp_status mp_builder_spend(mp_builder *b, int64_t steps);
 
+/* Sorts items by `keys[item]`, or without keys by themselves. No key is negative, and equal ones
+ * stay in order. */
+mp_status mp_builder_sort(mp_builder *b, const int32_t *keys, int32_t *items, int32_t count);
+
+/* For the ranks of raw pieces; those of meshes are in `mesh_workers`. */
 int32_t mp_find_worker(const mp_builder *b, int32_t rank);
 
 /* The number of the set of these workers, which ascend. */

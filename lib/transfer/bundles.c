@@ -51,27 +51,6 @@ static mp_status list_traits(mp_builder *b, int32_t *traits[TRAITS])
     return mp_builder_spend(b, t->cells.count);
 }
 
-/* Reorders cells by one trait, keeping equal ones in order. */
-static mp_status sort_by(mp_builder *b, const int32_t *trait, int32_t *order)
-{
-    int32_t count = b->tables.cells.count, *keys, largest = 0, sorted_keys = 1;
-    while (sorted_keys < count && trait[order[sorted_keys - 1]] <= trait[order[sorted_keys]])
-        sorted_keys++;
-    if (sorted_keys >= count)
-        return MP_OK;
-    mp_arena_mark mark = mp_arena_here(b->arena);
-    mp_buckets sorted;
-    MP_ALLOC(b->arena, keys, count, b->err);
-    for (int32_t i = 0; i < count; i++)
-        largest = (int32_t)mp_max(largest, keys[i] = trait[order[i]]);
-    MP_TRY(mp_buckets_build(b->arena, keys, count, largest + 1, &sorted, b->err));
-    for (int32_t i = 0; i < count; i++)
-        keys[i] = order[sorted.order[i]];
-    memcpy(order, keys, (size_t)count * sizeof *order);
-    mp_arena_rewind(b->arena, mark);
-    return MP_OK;
-}
-
 static bool alike(int32_t *const traits[TRAITS], int32_t a, int32_t b)
 {
     return traits[MP_SOURCE][a] == traits[MP_SOURCE][b] &&
@@ -124,7 +103,7 @@ mp_status mp_bundle_cells(mp_builder *b)
     for (int32_t i = 0; i < t->cells.count; i++)
         t->cell_lists.at[t->cell_lists.count++] = i;
     for (int trait = TRAITS - 1; trait >= 0; trait--)
-        MP_TRY(sort_by(b, traits[trait], t->cell_lists.at));
+        MP_TRY(mp_builder_sort(b, traits[trait], t->cell_lists.at, t->cells.count));
     MP_TRY(list_bundles(b, traits, t->cell_lists.at));
     return lay_streams(b);
 }

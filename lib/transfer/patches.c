@@ -101,7 +101,7 @@ static mp_status find_replicas(mp_builder *b, int32_t mesh_number, uint32_t axes
         for (int32_t tile = 0; tile < mesh->rank_count / count; tile++) {
             mp_radix_expand(&copies, mp_radix_offset(tiles, tile), b->scratch.at);
             for (int32_t i = 0; i < count; i++)
-                b->scratch.at[i] = mp_find_worker(b, mp_mesh_rank(mesh, b->scratch.at[i]));
+                b->scratch.at[i] = b->mesh_workers[mesh_number][b->scratch.at[i]];
             b->scratch.count = count;
             MP_TRY(mp_builder_scratch_set(b, &set));
             MP_PUSH(b->arena, b->replica_sets, b->err, set);
