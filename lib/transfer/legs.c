@@ -23,14 +23,15 @@ static mp_status check_size(const finder *f, int64_t size, int64_t limit, const 
                                 : "raise max_round_bytes, or move the model in several parts");
 }
 
-static void tally_lane(const mp_tables *t, const mp_lane *lane, mp_tally *out)
+static void tally_lane(const mp_tables *t, int32_t number, mp_tally *out)
 {
-    const mp_bundle *bundle = &t->bundles.at[lane->bundle];
-    mp_cursor cursor = mp_stream_seek(t, bundle, lane->begin);
+    const mp_lane *lane = &t->lanes.at[number];
+    int64_t box[2 * MP_MAX_DIMS];
+    mp_cursor cursor = mp_stream_open(t, &t->bundles.at[lane->bundle], lane->begin, box);
     mp_run run;
     for (int32_t slice = 0; slice < lane->shift.count; slice++) {
-        int64_t start = cursor.at, end = mp_slice_end(lane, slice);
-        for (; mp_stream_next(t, bundle, &cursor, &end, &run); out->copies++)
+        int64_t start = cursor.at, end = mp_slice_end(t, number, slice);
+        for (; mp_stream_next(t, &cursor, &end, &run); out->copies++)
             out->boxes += run.instances;
         out->messages += cursor.at > start;
     }
@@ -41,8 +42,7 @@ static mp_status add_leg(finder *f, const mp_hop *hop, int32_t number)
     const mp_tables *t = f->tables;
     const mp_lane *lane = &t->lanes.at[number];
     MP_PUSH(f->arena, f->legs->list, f->err,
-            (mp_leg){mp_stream_seek(t, &t->bundles.at[lane->bundle], lane->begin),
-                     *hop,
+            (mp_leg){*hop,
                      t->workers.at[hop->from].rank,
                      t->workers.at[hop->to].rank,
                      number,
@@ -50,7 +50,7 @@ static mp_status add_leg(finder *f, const mp_hop *hop, int32_t number)
                      {lane->shift.first + hop->delay, lane->shift.count}});
     mp_tally *own = &f->of_lane[number], *total = &f->legs->total;
     if (!own->copies)
-        tally_lane(t, lane, own);
+        tally_lane(t, number, own);
     total->messages += own->messages;
     total->copies += own->copies;
     total->boxes += own->boxes;

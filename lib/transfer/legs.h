@@ -7,7 +7,6 @@
 
 /* One lane on one hop. */
 typedef struct mp_leg {
-    mp_cursor written;
     mp_hop hop;
     int32_t from_rank, to_rank;
     int32_t lane, item_bytes;
@@ -27,10 +26,15 @@ typedef struct mp_legs {
 mp_status mp_legs_find(mp_arena *arena, const mp_tables *tables, int32_t rank, mp_legs *out,
                        mp_error *err);
 
-/* A slice ends at the last cut up to here. */
-static inline int64_t mp_slice_end(const mp_lane *lane, int32_t slice)
+/* A slice ends at the last cut up to here. Equal lanes would all round alike, and so overload some
+ * beats. Hence each runs ahead by its own part of a unit, spread by the golden ratio. */
+static inline int64_t mp_slice_end(const mp_tables *tables, int32_t number, int32_t slice)
 {
-    return lane->begin + mp_fraction(lane->end - lane->begin, slice + 1, lane->shift.count);
+    const mp_lane *lane = &tables->lanes.at[number];
+    uint32_t part = (uint32_t)number * UINT32_C(0x9e3779b9);
+    int64_t lead = (int64_t)((mp_wide)tables->bundles.at[lane->bundle].unit * part >> 32);
+    int64_t even = mp_fraction(lane->end - lane->begin, slice + 1, lane->shift.count);
+    return mp_min(lane->end, lane->begin + even + lead);
 }
 
 #endif

@@ -1,42 +1,28 @@
 #include "transfer/stream.h"
 
-typedef struct geometry {
-    int ndim;
-    const int64_t *size, *align;
-    int64_t volume, item_bytes, grain_bytes;
-} geometry;
-
 /* Writes the cell's start and size to `box`, which the geometry borrows. */
-static inline void survey(const mp_tables *tables, const mp_cell *cell, int64_t *box, geometry *g)
+static inline mp_geometry survey(const mp_tables *tables, const mp_cell *cell, int64_t *box)
 {
     const mp_form *form = tables->problem->kinds.at[cell->kind].form;
-    g->ndim = form->ndim;
-    mp_cell_box(tables, cell, g->ndim, box);
-    g->size = box + g->ndim;
-    g->align = form->align;
-    g->item_bytes = form->item_bytes;
-    g->grain_bytes = tables->pacing.grain_bytes;
-    g->volume = 1;
-    for (int dim = 0; dim < g->ndim; dim++)
-        g->volume *= g->size[dim];
-}
-
-/* How many leading dimensions a cut may fall in. */
-static int cut_dims(const geometry *g, int64_t *unit)
-{
-    int dim = 0;
-    for (*unit = g->volume; *unit * g->item_bytes > g->grain_bytes && dim < g->ndim; dim++)
-        *unit = *unit / g->size[dim] * mp_min(g->align[dim], g->size[dim]);
-    return dim;
+    mp_cell_box(tables, cell, form->ndim, box);
+    mp_geometry g = {.ndim = form->ndim,
+                     .start = box,
+                     .size = box + form->ndim,
+                     .align = form->align,
+                     .volume = 1};
+    for (int dim = 0; dim < g.ndim; dim++)
+        g.volume *= g.size[dim];
+    for (g.unit = g.volume;
+         g.unit * form->item_bytes > tables->pacing.grain_bytes && g.cut_dims < g.ndim;
+         g.cut_dims++)
+        g.unit = g.unit / g.size[g.cut_dims] * mp_min(g.align[g.cut_dims], g.size[g.cut_dims]);
+    return g;
 }
 
 bool mp_stream_extend(const mp_tables *tables, const mp_bundle *bundle, const mp_cell *cell,
                       int64_t *elements, int64_t *delivered_bytes)
 {
-    geometry g;
-    int64_t box[2 * MP_MAX_DIMS];
-    survey(tables, cell, box, &g);
-    int64_t volume = g.volume, bytes;
+    int64_t box[2 * MP_MAX_DIMS], volume = survey(tables, cell, box).volume, bytes;
     int64_t instances = tables->problem->kinds.at[cell->kind].instances;
     int64_t factor = instances * bundle->item_bytes * tables->sets.at[bundle->takers].count;
     if (__builtin_mul_overflow(volume, factor, &bytes) ||
@@ -49,21 +35,18 @@ bool mp_stream_extend(const mp_tables *tables, const mp_bundle *bundle, const mp
 
 int64_t mp_cell_unit(const mp_tables *tables, const mp_cell *cell)
 {
-    geometry g;
     int64_t box[2 * MP_MAX_DIMS];
-    survey(tables, cell, box, &g);
-    int64_t unit;
-    cut_dims(&g, &unit);
-    return unit;
+    return survey(tables, cell, box).unit;
 }
 
-mp_cursor mp_stream_seek(const mp_tables *tables, const mp_bundle *bundle, int64_t cut)
+/* The place in the bundle of the cell that holds `position`. */
+static int32_t find_cell(const mp_tables *tables, const mp_bundle *bundle, int64_t position)
 {
     int32_t place = 0;
     for (int32_t count = bundle->cells.count; count > 1; count -= count / 2)
-        if (mp_bundle_cell(tables, bundle, place + count / 2)->begin <= cut)
+        if (mp_bundle_cell(tables, bundle, place + count / 2)->begin <= position)
             place += count / 2;
-    return (mp_cursor){cut, place};
+    return place;
 }
 
 /* A walk from an instance down to one block, through ever thinner slabs. */
@@ -73,7 +56,7 @@ typedef struct descent {
     int64_t index, thickness, stride; /* of the last step */
 } descent;
 
-static void descend(const geometry *g, int dim, descent *d)
+static void descend(const mp_geometry *g, int dim, descent *d)
 {
     d->stride = d->slab / g->size[dim];
     d->index = d->offset / d->stride;
@@ -85,11 +68,10 @@ static void descend(const geometry *g, int dim, descent *d)
 }
 
 /* How far a place in a cell lies past the last cut. */
-static int64_t past_cut(const geometry *g, int64_t offset)
+static int64_t past_cut(const mp_geometry *g, int64_t offset)
 {
     descent d = {.slab = g->volume, .offset = offset % g->volume};
-    int64_t unit;
-    for (int dim = 0, dims = cut_dims(g, &unit); dim < dims; dim++)
+    for (int dim = 0; dim < g->cut_dims; dim++)
         descend(g, dim, &d);
     return d.offset;
 }
@@ -98,20 +80,22 @@ int64_t mp_stream_snap(const mp_tables *tables, const mp_bundle *bundle, int64_t
 {
     if (position == 0 || position == bundle->elements)
         return position;
-    const mp_cell *cell =
-        mp_bundle_cell(tables, bundle, mp_stream_seek(tables, bundle, position).place);
-    geometry g;
+    const mp_cell *cell = mp_bundle_cell(tables, bundle, find_cell(tables, bundle, position));
     int64_t box[2 * MP_MAX_DIMS];
-    survey(tables, cell, box, &g);
+    mp_geometry g = survey(tables, cell, box);
     return position - past_cut(&g, position - cell->begin);
 }
 
-/* Narrows an instance's box to the largest that starts at `offset` in it and has at most `left`
- * elements, and returns how many it has. */
-static int64_t narrow(const geometry *g, int64_t offset, int64_t left, int64_t *box)
+/* Writes the largest box that starts at `offset` in an instance and has at most `left` elements,
+ * and returns how many it has. */
+static int64_t narrow(const mp_geometry *g, int64_t offset, int64_t left, int64_t *box)
 {
     descent d = {.slab = g->volume, .offset = offset};
     int64_t *start = box, *size = box + g->ndim;
+    for (int dim = 0; dim < g->ndim; dim++) {
+        start[dim] = g->start[dim];
+        size[dim] = g->size[dim];
+    }
     for (int dim = 0;; dim++) {
         descend(g, dim, &d);
         start[dim] += d.index;
@@ -124,24 +108,54 @@ static int64_t narrow(const geometry *g, int64_t offset, int64_t left, int64_t *
     }
 }
 
-bool mp_stream_next(const mp_tables *tables, const mp_bundle *bundle, mp_cursor *cursor,
-                    int64_t *end, mp_run *run)
+mp_cursor mp_stream_open(const mp_tables *tables, const mp_bundle *bundle, int64_t cut,
+                         int64_t *box)
 {
-    if (cursor->at >= *end)
+    return (mp_cursor){.at = cut,
+                       .bundle = bundle,
+                       .cell_end = cut,
+                       .next_place = find_cell(tables, bundle, cut),
+                       .box = box};
+}
+
+static void enter_cell(const mp_tables *tables, mp_cursor *c)
+{
+    c->cell = mp_bundle_cell(tables, c->bundle, c->next_place++);
+    c->geometry = survey(tables, c->cell, c->box);
+    int64_t volume = c->geometry.volume, passed = c->at - c->cell->begin;
+    c->cell_end = c->cell->begin + volume * tables->problem->kinds.at[c->cell->kind].instances;
+    c->instance = (int32_t)(passed / volume);
+    c->offset = passed % volume;
+}
+
+bool mp_stream_next(const mp_tables *tables, mp_cursor *c, int64_t *end, mp_run *run)
+{
+    if (c->at >= *end)
         return false;
-    const mp_cell *cell = run->cell = mp_bundle_cell(tables, bundle, cursor->place);
-    geometry g;
-    survey(tables, cell, run->box, &g);
-    int64_t cell_end = cell->begin + g.volume * tables->problem->kinds.at[cell->kind].instances;
-    if (*end < cell_end)
-        *end -= past_cut(&g, *end - cell->begin);
-    int64_t left = mp_min(*end, cell_end) - cursor->at, offset = cursor->at - cell->begin;
+    if (c->at == c->cell_end)
+        enter_cell(tables, c);
+    const mp_geometry *g = &c->geometry;
+    if (*end < c->cell_end && *end != c->stop)
+        c->stop = *end -= past_cut(g, *end - c->cell->begin);
+    int64_t left = mp_min(*end, c->cell_end) - c->at;
     if (!left)
         return false;
-    bool whole = offset % g.volume == 0 && left >= g.volume;
-    run->first_instance = (int32_t)(offset / g.volume);
-    run->instances = whole ? (int32_t)(left / g.volume) : 1;
-    cursor->at += whole ? run->instances * g.volume : narrow(&g, offset % g.volume, left, run->box);
-    cursor->place += cursor->at == cell_end;
+    run->first_instance = c->instance;
+    if (!c->offset && left >= g->volume) {
+        run->box = c->box;
+        run->instances = (int32_t)(left / g->volume);
+        c->at += run->instances * g->volume;
+        c->instance += run->instances;
+        return true;
+    }
+    int64_t elements = narrow(g, c->offset, left, run->part);
+    run->box = run->part;
+    run->instances = 1;
+    c->at += elements;
+    c->offset += elements;
+    if (c->offset == g->volume) {
+        c->offset = 0;
+        c->instance++;
+    }
     return true;
 }

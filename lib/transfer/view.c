@@ -10,11 +10,22 @@ typedef struct output {
     int32_t messages, copies;
 } output;
 
+enum { READ, WRITTEN, ENDS };
+
+/* How far a leg has been written, and where both its ends keep the cell that it is in. */
+typedef struct bookmark {
+    mp_cursor cursor;
+    const mp_cell *cell;
+    int32_t first_tensor[ENDS];
+    int64_t *to_buffer; /* for each dimension and end, what to add to a place in the tensor */
+} bookmark;
+
 typedef struct speller {
     mp_arena *arena;
     mp_error *err;
     mp_tables tables;
     mp_legs legs;
+    bookmark *bookmarks; /* for each leg */
     output out;
 } speller;
 
@@ -29,30 +40,40 @@ static const mp_patch *patch_of(const mp_tables *t, mp_range patches, int32_t wo
     return &t->patches.at[*listed];
 }
 
-static void write_run(speller *s, const mp_hop *hop, const mp_run *run)
+static void locate_cell(const mp_tables *t, const mp_hop *hop, bookmark *mark)
 {
-    const mp_tables *t = &s->tables;
-    const mp_cell *cell = run->cell;
+    const mp_cell *cell = mark->cell = mark->cursor.cell;
     const mp_kind *kind = &t->problem->kinds.at[cell->kind];
-    bool relay = hop->lane < 0;
-    const mp_patch *read =
-        patch_of(t, cell->patches[relay ? MP_TARGET : MP_SOURCE], hop->from, hop->from_repeat);
-    const mp_patch *written = patch_of(t, cell->patches[MP_TARGET], hop->to, hop->to_repeat);
+    const mp_patch *patches[ENDS] = {
+        patch_of(t, cell->patches[hop->lane < 0 ? MP_TARGET : MP_SOURCE], hop->from,
+                 hop->from_repeat),
+        patch_of(t, cell->patches[MP_TARGET], hop->to, hop->to_repeat)};
+    int ndim = kind->form->ndim;
+    for (int end = 0; end < ENDS; end++) {
+        const int64_t *box = t->numbers.at + patches[end]->box;
+        mark->first_tensor[end] = kind->first + patches[end]->slot * kind->instances;
+        for (int dim = 0; dim < ndim; dim++)
+            mark->to_buffer[ENDS * dim + end] = box[2 * ndim + dim] - box[dim];
+    }
+}
 
+static void write_run(speller *s, const mp_hop *hop, bookmark *mark, const mp_run *run)
+{
+    if (mark->cell != mark->cursor.cell)
+        locate_cell(&s->tables, hop, mark);
     output *out = &s->out;
-    int32_t copy = out->copies++, first = kind->first + run->first_instance;
+    int32_t copy = out->copies++;
     out->counts[copy] = run->instances;
-    out->src_firsts[copy] = first + read->slot * kind->instances;
-    out->dst_firsts[copy] = first + written->slot * kind->instances;
-    out->relays[copy] = relay;
-    int ndim = kind->form->ndim, stride = t->problem->ndim;
-    const int64_t *numbers = t->numbers.at, *box = run->box;
+    out->src_firsts[copy] = mark->first_tensor[READ] + run->first_instance;
+    out->dst_firsts[copy] = mark->first_tensor[WRITTEN] + run->first_instance;
+    out->relays[copy] = hop->lane < 0;
+    int ndim = mark->cursor.geometry.ndim, stride = s->tables.problem->ndim;
     for (int dim = 0; dim < stride; dim++) {
         int64_t src = 0, dst = 0, size = 1;
         if (dim < ndim) {
-            src = box[dim] - numbers[read->box + dim] + numbers[read->box + 2 * ndim + dim];
-            dst = box[dim] - numbers[written->box + dim] + numbers[written->box + 2 * ndim + dim];
-            size = box[ndim + dim];
+            src = run->box[dim] + mark->to_buffer[ENDS * dim + READ];
+            dst = run->box[dim] + mark->to_buffer[ENDS * dim + WRITTEN];
+            size = run->box[ndim + dim];
         }
         size_t at = (size_t)copy * (size_t)stride + (size_t)dim;
         out->src_offsets[at] = src;
@@ -61,15 +82,15 @@ static void write_run(speller *s, const mp_hop *hop, const mp_run *run)
     }
 }
 
-static void write_slice(speller *s, mp_leg *on, int32_t slice, int32_t first_message)
+static void write_slice(speller *s, const mp_leg *on, int32_t slice, int32_t first_message)
 {
     const mp_tables *t = &s->tables;
-    const mp_lane *lane = &t->lanes.at[on->lane];
+    bookmark *mark = &s->bookmarks[on - s->legs.list.at];
     output *out = &s->out;
     int32_t first_copy = out->copies;
-    int64_t start = on->written.at, end = mp_slice_end(lane, slice);
-    for (mp_run run; mp_stream_next(t, &t->bundles.at[lane->bundle], &on->written, &end, &run);)
-        write_run(s, &on->hop, &run);
+    int64_t start = mark->cursor.at, end = mp_slice_end(t, on->lane, slice);
+    for (mp_run run; mark->cursor.at < end && mp_stream_next(t, &mark->cursor, &end, &run);)
+        write_run(s, &on->hop, mark, &run);
     if (out->copies == first_copy)
         return;
     int32_t message = out->messages - 1;
@@ -81,14 +102,14 @@ static void write_slice(speller *s, mp_leg *on, int32_t slice, int32_t first_mes
         out->message_starts[message] = first_copy;
         out->message_bytes[message] = 0;
     }
-    out->message_bytes[message] += (on->written.at - start) * on->item_bytes;
+    out->message_bytes[message] += (mark->cursor.at - start) * on->item_bytes;
 }
 
 static void write_rounds(speller *s, int32_t rounds)
 {
     const mp_pacing *pacing = &s->tables.pacing;
     output *out = &s->out;
-    mp_leg *on = s->legs.list.at, *end = on + s->legs.list.count;
+    const mp_leg *on = s->legs.list.at, *end = on + s->legs.list.count;
     for (int32_t round = 0; round < rounds; round++) {
         int32_t beat = round / pacing->turns, turn = round % pacing->turns;
         out->round_starts[round] = out->messages;
@@ -120,6 +141,21 @@ static mp_status allocate_output(speller *s, int32_t rounds)
     return MP_OK;
 }
 
+static mp_status set_bookmarks(speller *s)
+{
+    const mp_tables *t = &s->tables;
+    int64_t *numbers, box_numbers = 2 * (int64_t)t->problem->ndim;
+    MP_ALLOC(s->arena, s->bookmarks, s->legs.list.count, s->err);
+    MP_ALLOC(s->arena, numbers, 2 * box_numbers * s->legs.list.count, s->err);
+    for (int32_t i = 0; i < s->legs.list.count; i++, numbers += 2 * box_numbers) {
+        const mp_lane *lane = &t->lanes.at[s->legs.list.at[i].lane];
+        s->bookmarks[i] = (bookmark){
+            .cursor = mp_stream_open(t, &t->bundles.at[lane->bundle], lane->begin, numbers),
+            .to_buffer = numbers + box_numbers};
+    }
+    return MP_OK;
+}
+
 mp_status mp_transfer_view_build(mp_arena *arena, const mp_transfer_problem *problem,
                                  const mp_transfer_plan *plan, int32_t rank, mp_transfer_view *out,
                                  mp_error *err)
@@ -131,7 +167,10 @@ mp_status mp_transfer_view_build(mp_arena *arena, const mp_transfer_problem *pro
     mp_tables_open(problem, plan, &s.tables);
     MP_TRY(mp_legs_find(arena, &s.tables, rank, &s.legs, err));
     MP_TRY(allocate_output(&s, (int32_t)cost.rounds));
+    mp_arena_mark scratch = mp_arena_here(arena);
+    MP_TRY(set_bookmarks(&s));
     write_rounds(&s, (int32_t)cost.rounds);
+    mp_arena_rewind(arena, scratch);
     const int32_t *order =
         mp_arena_copy(arena, problem->order, (size_t)problem->tensor_count, sizeof *order);
     if (!order)
