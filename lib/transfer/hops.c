@@ -131,9 +131,12 @@ mp_status mp_flows_peaks(mp_arena *arena, const mp_tables *tables, const mp_flow
         for (; ended < flows->ending.starts[tables->lanes.at[lane].shift.first + 1]; ended++) {
             int32_t over = flows->ending.order[ended];
             now[group_of_lane[over]].bytes -= flows->of_lane[over].slice_bytes;
+            now[group_of_lane[over]].abroad_bytes -= flows->abroad_bytes[over];
             now[group_of_lane[over]].lanes--;
         }
         now[group].bytes += flows->of_lane[lane].slice_bytes;
+        now[group].abroad_bytes += flows->abroad_bytes[lane];
+        peaks[group].abroad_bytes = mp_max(peaks[group].abroad_bytes, now[group].abroad_bytes);
         peaks[group].bytes = mp_max(peaks[group].bytes, now[group].bytes);
         peaks[group].lanes = mp_max(peaks[group].lanes, ++now[group].lanes);
     }
@@ -149,6 +152,7 @@ mp_status mp_flows_build(mp_arena *arena, const mp_tables *tables, mp_flows *out
     MP_ALLOC(arena, end_of, lanes, err);
     MP_ALLOC(arena, route_of, lanes, err);
     MP_ALLOC(arena, out->of_lane, lanes, err);
+    MP_ALLOC(arena, out->abroad_bytes, lanes, err);
     MP_ZEROED(arena, out->of_route, tables->routes.count, err);
     for (int32_t i = 0; i < lanes; i++) {
         const mp_lane *lane = &tables->lanes.at[i];
@@ -160,6 +164,10 @@ mp_status mp_flows_build(mp_arena *arena, const mp_tables *tables, mp_flows *out
                         .slice_bytes = mp_min(elements, slice) * bundle->item_bytes};
         mp_flow *route = &out->of_route[lane->route];
         out->of_lane[i] = flow;
+        mp_hop first = {.from = lane->sender,
+                        .to = mp_stop_gateway(tables, mp_route_stops(tables, lane->route))};
+        out->abroad_bytes[i] =
+            mp_hop_leaves_node(tables, &first) ? flow.bytes / lane->shift.count : 0;
         route->bytes += flow.bytes;
         route->slack_bytes += flow.slack_bytes;
         start_of[i] = lane->shift.first;

@@ -39,11 +39,12 @@ typedef struct mp_flow {
 
 typedef struct mp_flows {
     mp_flow *of_lane, *of_route;
+    int64_t *abroad_bytes;       /* what each lane takes out of its sender's node in one beat */
     mp_buckets starting, ending; /* the lanes whose shifts do so, for each beat */
 } mp_flows;
 
 typedef struct mp_peak {
-    int64_t bytes, lanes;
+    int64_t bytes, abroad_bytes, lanes;
 } mp_peak;
 
 /* With each lane in one of some groups, the most that each group carries in any beat. */

@@ -8,6 +8,9 @@ enum { INTRA, INTER, LINKS };
 /* One direction of one worker in one turn. */
 typedef struct port {
     int64_t link_bytes[LINKS], relayed_bytes[LINKS];
+    /* What it would carry between nodes on top of that, were every beat like its busiest. Shifts
+     * hand the bursts on from one port to the next, so any beat may have to wait for one. */
+    int64_t burst_bytes;
     mp_flow flow; /* copies to itself included */
     int32_t hops, peers;
 } port;
@@ -46,6 +49,14 @@ static void load_link(meter *m, const mp_hop *hop, int64_t bytes)
     }
 }
 
+static void load_bursts(meter *m, const mp_hop *hop, int64_t bytes)
+{
+    if (!mp_hop_leaves_node(m->tables, hop))
+        return;
+    port_of(m, hop->turn, hop->from, SENT)->burst_bytes += bytes;
+    port_of(m, hop->turn, hop->to, TAKEN)->burst_bytes += bytes;
+}
+
 static void load_port(meter *m, const mp_hop *hop, int end, const mp_flow *flow)
 {
     port *p = port_of(m, hop->turn, end == SENT ? hop->from : hop->to, end);
@@ -71,8 +82,13 @@ static mp_status load_hop(void *context, const mp_hop *hop)
     if (hop->shortcut >= 0) {
         mp_hop relay = mp_hop_replaced(m->tables, hop);
         load_link(m, &relay, -flow->bytes);
+        /* Outside the lane's shift, the relay is spared nothing. */
+        if (m->tables->lanes.at[hop->lane].shift.count < m->tables->pacing.slices)
+            load_bursts(m, &relay, flow->bytes);
         /* The relay's flow keeps room for the lane. */
         taken = relay.turn == hop->turn ? &nothing : flow;
+    } else if (hop->lane >= 0) {
+        load_bursts(m, hop, -flow->bytes); /* until the peak of the port's lanes is added */
     }
     load_port(m, hop, SENT, flow);
     load_port(m, hop, TAKEN, taken);
@@ -89,6 +105,9 @@ static mp_status add_lane_peaks(meter *m, int32_t port_count)
                               &peaks, m->err));
         for (int32_t i = 0; i < port_count; i++) {
             m->ports[i].flow.slice_bytes += peaks[i].bytes;
+            m->ports[i].burst_bytes +=
+                mp_min(MP_MAX_DELIVERED_BYTES,
+                       mp_saturating_mul(peaks[i].abroad_bytes, m->tables->pacing.slices));
             m->ports[i].hops += (int32_t)peaks[i].lanes;
         }
     }
@@ -112,13 +131,15 @@ static mp_status count_peers(void *context, const mp_hop *hop)
     return MP_OK;
 }
 
-/* For each field, the largest over the ports of turns `first` to `end`. */
+/* For each field, the largest over the ports of turns `first` to `end`. Bursts count as bytes of
+ * the link. */
 static port busiest(const meter *m, int32_t first, int32_t end)
 {
     port most = {0};
     for (const port *p = port_of(m, first, 0, 0); p < port_of(m, end, 0, 0); p++) {
         for (int link = 0; link < LINKS; link++) {
-            most.link_bytes[link] = mp_max(most.link_bytes[link], p->link_bytes[link]);
+            int64_t bytes = p->link_bytes[link] + (link == INTER ? mp_max(0, p->burst_bytes) : 0);
+            most.link_bytes[link] = mp_max(most.link_bytes[link], bytes);
             most.relayed_bytes[link] = mp_max(most.relayed_bytes[link], p->relayed_bytes[link]);
         }
         most.flow.slice_bytes = mp_max(most.flow.slice_bytes, p->flow.slice_bytes);
@@ -147,8 +168,9 @@ static void estimate_time(const meter *m, mp_measurement *out)
         int64_t drain = relayed * m->link_delay + shared * (m->delay - m->link_delay);
         out->steady_ns = mp_min(MOST_NS, out->steady_ns + steady);
         out->drain_ns = mp_min(MOST_NS, out->drain_ns + drain);
-        out->cost.in_turn_bytes +=
-            most.link_bytes[INTER] + most.relayed_bytes[INTER] * m->link_delay / pacing->slices;
+        out->cost.in_turn_bytes = mp_saturating_add(
+            out->cost.in_turn_bytes,
+            most.link_bytes[INTER] + most.relayed_bytes[INTER] * m->link_delay / pacing->slices);
     }
     const mp_link *slowest = out->cost.inter_node_bytes ? &topology->inter : &topology->intra;
     out->round_ns = topology->base_latency_ns + slowest->latency_ns;

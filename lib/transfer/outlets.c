@@ -13,6 +13,10 @@ enum {
     MOST_SWEEPS = 64,
     SHARES_FOR_SWEEPS = 1 << 16, /* with fewer, there is time for more sweeps */
     STEPS_PER_SHARE = 2 * LEAST_SWEEPS,
+    /* An outlet costs a route of its own. So holders send trifles of the floor themselves, until
+     * those add up to a larger part of it. */
+    TRIFLE_SHARE = 2048,
+    TRIFLES_SHARE = 256,
     NO_OUTLET = -1,
 };
 
@@ -63,11 +67,17 @@ static mp_status list_leaving(balance *s)
 {
     mp_builder *b = s->b;
     const mp_delivery *all = b->deliveries.at;
+    int64_t *trifle_bytes; /* for each set's first holder */
+    MP_ZEROED(b->arena, trifle_bytes, b->tables.workers.count, b->err);
     for (const mp_delivery *abroad = all; abroad < all + b->deliveries.count; abroad++) {
         if (mp_delivery_at_home(b, abroad))
             continue;
         MP_TRY(start_job(s, abroad->audience, abroad->bytes));
-        MP_TRY(add_workers(s, mp_builder_members(b, abroad->senders), NO_OUTLET));
+        mp_set holders = mp_builder_members(b, abroad->senders);
+        MP_TRY(add_workers(s, holders, NO_OUTLET));
+        if (abroad->bytes <= b->floor_bytes / TRIFLE_SHARE &&
+            (trifle_bytes[holders.at[0]] += abroad->bytes) <= b->floor_bytes / TRIFLES_SHARE)
+            continue;
         for (const mp_delivery *d = mp_first_delivery(b, abroad); d < abroad; d++)
             if (mp_delivery_to_neighbours(b, d))
                 MP_TRY(add_workers(s, mp_delivery_site(b, d), (int32_t)(d - all)));

@@ -12,6 +12,8 @@ enum {
     PACE_SHARE = 2,
     /* One that is busy relaying may still add this part to it, and to the cap. */
     BURST_SHARE = 32,
+    /* Its lanes also have equal shares in this part, with which small ones can run much faster. */
+    SMALL_BURST_SHARE = 64,
 };
 
 typedef struct roster {
@@ -20,6 +22,7 @@ typedef struct roster {
     mp_buckets lanes_of_route;
     /* What each worker sends: on lanes bound for other nodes, on shortcuts, and all else. */
     int64_t *own, *cut_short, *other;
+    int32_t *own_lanes;
     int32_t *shifts; /* for each route */
 } roster;
 
@@ -35,18 +38,22 @@ static mp_status add_hop(void *context, const mp_hop *hop)
         sent = r->own;
     else if (hop->lane >= 0)
         r->shifts[hop->route] = 1;
+    r->own_lanes[hop->from] += sent == r->own;
     sent[hop->from] += mp_hop_flow(&r->flows, hop)->bytes;
     return MP_OK;
 }
 
 /* A lane in one of n shifts runs n times as fast. */
-static int64_t most_shifts(const roster *r, int32_t sender, int64_t busiest_link_bytes)
+static int64_t most_shifts(const roster *r, int32_t lane, int64_t busiest_link_bytes)
 {
     const mp_tables *t = &r->b->tables;
+    int32_t sender = t->lanes.at[lane].sender;
+    int64_t share = busiest_link_bytes / SMALL_BURST_SHARE / r->own_lanes[sender];
     int64_t spare = mp_max(busiest_link_bytes / BURST_SHARE,
                            busiest_link_bytes / PACE_SHARE - r->other[sender]);
     int64_t room = mp_saturating_mul(t->problem->round_bytes, t->pacing.slices) / BURST_SHARE;
-    return mp_min(spare / r->own[sender], room / mp_max(1, r->cut_short[sender]));
+    int64_t by_pace = mp_max(spare / r->own[sender], share / r->flows.of_lane[lane].bytes);
+    return mp_min(by_pace, room / mp_max(1, r->cut_short[sender]));
 }
 
 static mp_status count_shifts(roster *r, int64_t busiest_link_bytes)
@@ -59,8 +66,8 @@ static mp_status count_shifts(roster *r, int64_t busiest_link_bytes)
     for (const mp_lane *lane = t->lanes.at; lane < t->lanes.at + t->lanes.count; lane++) {
         if (r->shifts[lane->route] == 1)
             continue;
-        int64_t most =
-            mp_min(r->shifts[lane->route], most_shifts(r, lane->sender, busiest_link_bytes));
+        int64_t most = mp_min(r->shifts[lane->route],
+                              most_shifts(r, (int32_t)(lane - t->lanes.at), busiest_link_bytes));
         r->shifts[lane->route] = (int32_t)mp_max(1, most);
     }
     /* No shift may be shorter than its even share of the beats. */
@@ -107,6 +114,7 @@ mp_status mp_assign_shifts(mp_builder *b, int64_t busiest_link_bytes)
     MP_ZEROED(b->arena, r.own, t->workers.count, b->err);
     MP_ZEROED(b->arena, r.cut_short, t->workers.count, b->err);
     MP_ZEROED(b->arena, r.other, t->workers.count, b->err);
+    MP_ZEROED(b->arena, r.own_lanes, t->workers.count, b->err);
     MP_ALLOC(b->arena, r.shifts, t->routes.count, b->err);
     MP_TRY(count_shifts(&r, busiest_link_bytes));
     int64_t cuts = 0;

@@ -1,5 +1,6 @@
 """Real models at real sizes: how busy the links are, counted from the plans' own box copies."""
 
+import math
 import random
 from collections import Counter
 
@@ -91,6 +92,29 @@ def test_drawn_overlapping_pools_stay_near_the_floor(ask):
         cost = ask(sync.request(rank=sync.bystander))["cost"]
         assert cost["busiest_link_bytes"] <= 1.05 * cost["floor_bytes"], sync
         assert cost["in_turn_bytes"] <= 1.25 * cost["floor_bytes"], sync
+
+
+@pytest.mark.parametrize(
+    ("layers", "shape"), [(1, [71 * 180, 40000]), (40, [71, 3000])], ids=["bursts", "lumps"]
+)
+def test_rounds_in_turn_are_not_understated_when_every_node_sends_and_relays(ask, layers, shape):
+    tensor = {"shape": shape, "mesh": "all", "from": "dp,None", "to": "None,None"}
+    tensors = [tensor | {"name": f"w{layer}"} for layer in range(layers)]
+    answer = ask({"meshes": {"all": {"mesh": "dp=71"}}, "tensors": tensors})
+    in_turn = 0
+    for copies in answer["rounds"]:
+        sizes = Counter()
+        for copy in copies:
+            if copy["from"] != copy["to"]:
+                sizes[copy["from"], copy["to"]] += 4 * math.prod(copy["size"])
+        in_turn += max(port_loads(sizes).values(), default=0)
+    assert 0.99 * in_turn <= answer["cost"]["in_turn_bytes"] <= 1.1 * in_turn
+
+
+def test_small_tensors_do_not_flood_a_gateway_with_copies(ask):
+    sync = WeightSync("Llama-3-70B", 1, 256, 1, 32, 8, fsdp=True, colocated=True)
+    answer = ask(sync.request(rank=0, compact=True))
+    assert sum(map(len, answer["rounds"])) < 200_000
 
 
 def test_replicas_share_the_sending(ask):

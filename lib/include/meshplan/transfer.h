@@ -92,8 +92,8 @@ int32_t mp_transfer_mesh_of(const mp_transfer_problem *problem, int32_t tensor, 
 typedef struct mp_transfer_cost {
     int64_t local_bytes, intra_node_bytes, inter_node_bytes; /* exact totals over all ranks */
     int64_t busiest_link_bytes; /* the most that one rank sends to, or takes from, other nodes */
-    int64_t floor_bytes;        /* no plan's busiest link carries less */
-    int64_t staging_bytes;      /* no rank sends more in a round, and none receives more */
+    int64_t floor_bytes;   /* a bound on that, if only ranks that want some data may pass it on */
+    int64_t staging_bytes; /* no rank sends more in a round, and none receives more */
     int64_t rounds;
     /* Estimates. */
     int64_t in_turn_bytes; /* each round's busiest link, added up */

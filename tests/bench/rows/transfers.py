@@ -79,7 +79,8 @@ def deepseek(bench):
         "FSDP to tp256": dataclasses.replace(FSDP_DEEPSEEK, engines=1, engine_tp=256),
         "FSDP among 32 x tp8": dataclasses.replace(FSDP_DEEPSEEK, colocated=True),
     }.items():
-        lines = views(bench, sync, some_ranks(bench, sync))
+        # A node's first rank is often the gateway for all the small tensors.
+        lines = views(bench, sync, [sync.engine_ranks()[0], *some_ranks(bench, sync)])
         name = f"DeepSeek-V3, 256 to 256, {name}"
         yield Row(f"transfer view, {name}", "s", column(lines), goal=at_most(0.1), summary=max)
         memory = column(lines, "bytes")
