@@ -147,8 +147,9 @@ mp_status mp_list_patches(mp_builder *b, int32_t kind);
 mp_status mp_tighten_floor(mp_builder *b, const int64_t *sent);
 /* `load` is all that each worker sends, and `excess` how much relaying to spare each audience. */
 mp_status mp_send_twice(mp_builder *b, int64_t *load, int64_t *excess);
-/* Puts new lanes in place of the plan's, which it leaves as they were, if any can take shifts. */
-mp_status mp_assign_shifts(mp_builder *b, int64_t busiest_link_bytes);
+/* Puts new lanes in place of the plan's, which it leaves as they were, if any can take shifts.
+ * `mixed` deals each route's lanes out of order, so that no shift gets all the small ones. */
+mp_status mp_assign_shifts(mp_builder *b, int64_t busiest_link_bytes, bool mixed);
 mp_status mp_take_turns(mp_builder *b);
 
 #endif

@@ -108,7 +108,7 @@ static mp_status try_shifts(mp_builder *b, int64_t slices, mp_measurement *measu
     measured->within_caps = false;
     for (int i = 0; i < 1 + (tries[1] > slices); i++) {
         set_slices(&b->tables, tries[i]);
-        MP_TRY(mp_assign_shifts(b, measured->cost.busiest_link_bytes));
+        MP_TRY(mp_assign_shifts(b, measured->cost.busiest_link_bytes, i > 0));
         if (b->tables.lanes.at == steady.lanes.at)
             break;
         MP_TRY(mp_measure(b->arena, &b->tables, measured, b->err));

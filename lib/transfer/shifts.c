@@ -18,6 +18,7 @@ enum {
 
 typedef struct roster {
     mp_builder *b;
+    bool mixed;
     mp_flows flows;
     mp_buckets lanes_of_route;
     /* What each worker sends: on lanes bound for other nodes, on shortcuts, and all else. */
@@ -77,6 +78,15 @@ static mp_status count_shifts(roster *r, int64_t busiest_link_bytes)
     return MP_OK;
 }
 
+/* Steps of this length reach every one of `count` places, and any stretch of them evenly. */
+static int64_t golden_step(int32_t count)
+{
+    int64_t step = mp_fraction(count, 618, 1000);
+    while (mp_gcd(step, count) > 1)
+        step++;
+    return step;
+}
+
 /* Lays the route's lanes end to end over the beats, and cuts them where shifts change. */
 static mp_status add_lanes(const roster *r, const mp_lane *lanes, int32_t route)
 {
@@ -85,8 +95,11 @@ static mp_status add_lanes(const roster *r, const mp_lane *lanes, int32_t route)
     const mp_buckets *listed = &r->lanes_of_route;
     int32_t beats = t->pacing.slices, shift = 0;
     int64_t before = 0, bytes = r->flows.of_route[route].bytes;
-    for (int32_t i = listed->starts[route]; i < listed->starts[route + 1]; i++) {
-        const mp_lane *whole = &lanes[listed->order[i]];
+    int32_t count = listed->starts[route + 1] - listed->starts[route];
+    int64_t step = r->mixed ? golden_step(count) : 1;
+    for (int32_t i = 0; i < count; i++) {
+        int32_t number = listed->order[listed->starts[route] + i * step % count];
+        const mp_lane *whole = &lanes[number];
         const mp_bundle *bundle = &t->bundles.at[whole->bundle];
         for (mp_lane part = *whole; part.begin < whole->end; part.begin = part.end) {
             int32_t first = (int32_t)mp_fraction(beats, shift, r->shifts[route]);
@@ -99,15 +112,15 @@ static mp_status add_lanes(const roster *r, const mp_lane *lanes, int32_t route)
             if (part.begin < part.end)
                 MP_PUSH(b->arena, t->lanes, b->err, part);
         }
-        before += r->flows.of_lane[listed->order[i]].bytes;
+        before += r->flows.of_lane[number].bytes;
     }
     return MP_OK;
 }
 
-mp_status mp_assign_shifts(mp_builder *b, int64_t busiest_link_bytes)
+mp_status mp_assign_shifts(mp_builder *b, int64_t busiest_link_bytes, bool mixed)
 {
     mp_tables *t = &b->tables;
-    roster r = {.b = b};
+    roster r = {.b = b, .mixed = mixed};
     mp_arena_mark mark = mp_arena_here(b->arena);
     MP_TRY(mp_flows_build(b->arena, t, &r.flows, b->err));
     MP_TRY(mp_lanes_by_route(b->arena, t, &r.lanes_of_route, b->err));

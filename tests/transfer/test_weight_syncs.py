@@ -117,6 +117,19 @@ def test_small_tensors_do_not_flood_a_gateway_with_copies(ask):
     assert sum(map(len, answer["rounds"])) < 200_000
 
 
+def test_senders_take_shifts_though_most_hold_next_to_nothing(ask):
+    meshes = {"few": {"mesh": "dp=64"}, "many": {"mesh": "dp=1024"}}
+    meshes["engine"] = {"mesh": "dp=1", "ranks": [1024]}
+    move = {"from": "dp,None", "to_mesh": "engine", "to": "None,None"}
+    tensors = [
+        move | {"name": "large", "shape": [64, 1 << 24], "mesh": "few"},
+        move | {"name": "small", "shape": [1024, 1024], "mesh": "many"},
+    ]
+    answer = ask({"meshes": meshes, "tensors": tensors, "max_round_ops": 256})
+    assert max(len({copy["from"] for copy in copies}) for copies in answer["rounds"]) <= 256
+    assert answer["cost"]["rounds"] <= 20  # 4 GiB at 256 MiB a round, and no turns
+
+
 def test_replicas_share_the_sending(ask):
     sync = WeightSync("Llama-3-70B", 2, 8, 8, 1, 8)
     copies = [copy for listed in ask(sync.request())["rounds"] for copy in listed]
