@@ -79,7 +79,8 @@ static mp_status number_output(mp_outcome_book *book, const mp_rule *rule, const
     return mp_book_number(book, &value, number);
 }
 
-/* Fills in the rest of an outcome that has its candidate. */
+/* Fills in the rest of an outcome that has its candidate, unless that turns out illegal: a survey
+ * leaves a guess unfinished once it is too dear. Its `values` are NULL then. */
 static mp_status follow(mp_outcome_book *book, const mp_statement *statement,
                         const mp_situation *situation, const mp_candidate_space *space,
                         mp_rater *rater, mp_outcome *outcome)
@@ -89,6 +90,9 @@ static mp_status follow(mp_outcome_book *book, const mp_statement *statement,
     mp_choice choice;
     mp_candidate_choose(space, &outcome->candidate, &choice);
     mp_rating guess = mp_rater_guess(rater, &choice, INT64_MAX);
+    outcome->values = NULL;
+    if (!mp_rating_legal(&guess))
+        return MP_OK;
     outcome->cost = mp_rating_cost(&guess);
     outcome->fuss = (guess.of[MP_RATE_ROUNDS] << 20) + guess.of[MP_RATE_CHANGES];
     MP_ALLOC(rule->context->arena, outcome->values, inputs + statement->output_count, rule->err);
@@ -108,7 +112,7 @@ static mp_status find_outcomes(mp_outcome_book *book, const mp_statement *statem
     mp_rule rule;
     mp_rater rater;
     mp_survey survey;
-    int32_t most = book->work_left > 0 ? MOST_OUTCOMES : 1;
+    int32_t found = 0, most = book->work_left > 0 ? MOST_OUTCOMES : 1;
     MP_TRY(build_rule(book, statement, situation, &rule));
     MP_ALLOC(arena, out->at, most, rule.err);
     mp_rater_init(&rater, &rule);
@@ -117,16 +121,16 @@ static mp_status find_outcomes(mp_outcome_book *book, const mp_statement *statem
 
     mp_arena_mark mark = mp_arena_here(arena);
     MP_TRY(mp_survey_run(&survey, &rater));
-    for (const mp_prospect *next; out->count < most && (next = mp_survey_next(&survey));)
-        out->at[out->count++].candidate = next->candidate;
+    for (const mp_prospect *next; found < most && (next = mp_survey_next(&survey));)
+        out->at[found++].candidate = next->candidate;
     mp_arena_rewind(arena, mark);
     book->work_left = rater.work_left;
     rater.counts_debts = false;
 
-    for (int32_t i = 0; i < out->count; i++) {
+    for (int32_t i = 0; i < found && (out->count == 0 || book->work_left > 0); i++) {
         MP_TRY(follow(book, statement, situation, &survey.space, &rater, &out->at[i]));
-        if (book->work_left <= 0)
-            out->count = i + 1;
+        if (out->at[i].values)
+            out->at[out->count++] = out->at[i];
     }
     return MP_OK;
 }

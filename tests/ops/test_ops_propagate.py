@@ -101,6 +101,17 @@ def test_a_reduction_is_done_once():
     assert [call["outputs"][0]["layout"] for call in answer["calls"]] == ["a", "a"]
 
 
+def test_a_choice_that_is_dear_and_illegal_fails_no_program():
+    """Looking ahead meets layouts of cat's output that its inputs cannot have."""
+    mesh, shape = Mesh("a=2,b=3"), [5, 5]
+    programs = []
+    for given, wanted in itertools.product(every_layout(mesh, shape), repeat=2):
+        calls = [("y = cat x x x x", {"dim": 0}), ("z = softmax x", {})]
+        programs.append(program(mesh, [("x", shape, given)], calls))
+        programs[-1]["calls"][0]["wanted"] = [str(wanted)]
+    assert not [answer for answer in ask(programs) if "error" in answer]
+
+
 @pytest.mark.parametrize(
     ("tensors", "calls", "message"),
     [
