@@ -115,6 +115,8 @@ static void mind_types(const mp_rule *rule, mp_slot *input)
     /* An average of integers is rounded, so it passes only where nothing is computed. */
     if (!mp_dtype_inexact(input->dtype) && input->passes != MP_KINDS_ALL)
         input->passes &= ~(unsigned)MP_KIND_AVG;
+    if (rule->broadcasts && mp_dtype_narrow(cast) && input->passes != MP_KINDS_ALL)
+        input->passes &= ~(unsigned)MP_KIND_PROD;
     input->passes &= mp_cast_passes(input->dtype, cast);
     if (rule->broadcasts && mp_dtype_boolean(input->dtype) &&
         (rule->input_count == 1 || mp_dtype_boolean(result)))

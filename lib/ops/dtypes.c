@@ -4,9 +4,6 @@
 
 typedef enum category { BOOLEAN, INTEGER, REAL, COMPLEX } category;
 
-/* An average of integers is rounded. */
-enum { EXACT_IN_INTEGERS = MP_KIND_SUM | MP_KIND_PROD | MP_KINDS_ORDER };
-
 static category category_of(const mp_dtype *dtype)
 {
     switch (dtype->name[0]) {
@@ -66,6 +63,21 @@ const mp_dtype *mp_dtype_promote(const mp_dtype *a, mp_type_weight a_weight, con
     return mp_dtype_named(category_of(a) == REAL ? "f32" : a->bytes == 1 ? "i16" : "i64");
 }
 
+bool mp_dtype_narrow(const mp_dtype *dtype)
+{
+    return dtype->bytes < 4;
+}
+
+/* Those that come out the same in a wider type. An average of integers is rounded. The terms of a
+ * narrow or unsigned sum wrap around, as a subtraction's do, and cancel only in their own type. */
+static unsigned kinds_widened(const mp_dtype *from)
+{
+    if (mp_dtype_inexact(from))
+        return MP_KINDS_ORDER | MP_KINDS_LINEAR | MP_KIND_PROD;
+    bool wraps = mp_dtype_narrow(from) || from->name[0] == 'u';
+    return MP_KINDS_ORDER | (wraps ? 0 : MP_KIND_SUM | MP_KIND_PROD);
+}
+
 unsigned mp_cast_passes(const mp_dtype *from, const mp_dtype *to)
 {
     if (from == to)
@@ -79,10 +91,10 @@ unsigned mp_cast_passes(const mp_dtype *from, const mp_dtype *to)
     if (category_of(to) == INTEGER) {
         bool holds = category_of(from) == INTEGER && to->bytes > from->bytes &&
                      (to->name[0] == 'i' || from->name[0] == 'u');
-        return holds ? EXACT_IN_INTEGERS : 0;
+        return holds ? kinds_widened(from) : 0;
     }
     if (to->bytes == 1 || category_of(from) > category_of(to))
         return 0;
     /* Rounding each summand to 16 bits or more is no worse than summing in that type. */
-    return mp_dtype_inexact(from) ? EXACT_IN_INTEGERS | MP_KINDS_LINEAR : EXACT_IN_INTEGERS;
+    return kinds_widened(from) & ~(mp_dtype_narrow(to) ? (unsigned)MP_KIND_PROD : 0);
 }

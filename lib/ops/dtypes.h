@@ -9,6 +9,8 @@ const mp_dtype *mp_dtype_named(const char *name);
 /* Whether it is a floating-point or complex type. */
 bool mp_dtype_inexact(const mp_dtype *dtype);
 bool mp_dtype_boolean(const mp_dtype *dtype);
+/* Below 32 bits, where the factors of an ordinary product can leave the type's range. */
+bool mp_dtype_narrow(const mp_dtype *dtype);
 
 /* Of the parts of a complex type; any other is its own. */
 const mp_dtype *mp_dtype_real_part(const mp_dtype *dtype);

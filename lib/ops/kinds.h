@@ -25,8 +25,8 @@ static inline unsigned mp_kinds_commuting(mp_reduce reduce)
 /* Those that give `number` when every rank contributes it. */
 static inline unsigned mp_kinds_beside(double number)
 {
-    return MP_KINDS_IDEMPOTENT | (number == 0 ? MP_KIND_SUM : 0) |
-           (number == 0 || number == 1 ? MP_KIND_PROD : 0);
+    return MP_KIND_AVG | MP_KINDS_ORDER | (number == 0 ? MP_KIND_SUM : 0) |
+           (number == 0 || number == 1 ? MP_KIND_PROD | MP_KINDS_LOGIC : 0);
 }
 
 /* Among bools, "any" is "max" and "all" is "min". */

@@ -129,7 +129,7 @@ POINTWISE(less, "input other", less, COMPARES, .terms = "12", .passes = {ORDER, 
 POINTWISE(greater, "input other", greater, COMPARES, .terms = "12", .passes = {ORDER, ORDER});
 POINTWISE(binary, "input other", pointwise, KEEPS_NOTHING, .terms = "12");
 POINTWISE(power, "input exponent", pow,
-          "A pending product passes an integer exponent, and a max or min a positive base.", .terms = "11");
+          "A pending product passes an integer exponent from -2 to 2, and a max or min a positive base.", .terms = "11");
 POINTWISE(where, "condition input other", pointwise, SELECTS, .terms = "i12", .passes = {0, EVERY, EVERY}, .joint = EVERY);
 POINTWISE(masked_fill, "input mask value", masked_fill, SELECTS, .terms = "1i2", .passes = {EVERY, 0, EVERY}, .joint = EVERY);
 POINTWISE(identity, "input", pointwise, "Whatever is pending passes.", .passes = {EVERY});

@@ -143,7 +143,7 @@ def test_the_magnitude_of_a_complex_number_is_real():
 
 @pytest.mark.parametrize(
     ("source", "target", "passes"),
-    [("i32", "i64", 1), ("u8", "u16", 1), ("i8", "u16", 0), ("i64", "i32", 0), ("f32", "f8", 0)],
+    [("i32", "i64", 1), ("u8", "u16", 0), ("i8", "u16", 0), ("i64", "i32", 0), ("f32", "f8", 0)],
 )
 def test_a_pending_sum_passes_a_cast_that_keeps_its_terms(source, target, passes):
     asked = with_args("to", "4 None;a:sum", dtype=target)

@@ -6,7 +6,7 @@ import op_torch
 import op_workers
 import pytest
 import torch
-from op_tiles import SEED, ask, operator_table, request
+from op_tiles import SEED, ask, code_of, operator_table, request
 
 RANKS, ELEMENTS = 4, 2000
 KINDS = {
@@ -123,3 +123,31 @@ def test_a_reduction_passes_where_that_is_right_and_nowhere_else(row):
             assert not (plain and working), asked
         else:
             assert answer["outputs"][0]["layout"].partition(":")[2] in working, asked
+
+
+# An operator, its arguments, and its input's type, pending reduction and terms.
+OUT_OF_RANGE = [
+    ("float", {}, "uint8", "sum", [255, 2]),  # as (0 - 1) + (2 - 0) leaves them
+    ("mul", {"other": 0.5}, "uint8", "sum", [255, 2]),
+    ("cumsum", {"dim": 0}, "int8", "sum", [-56, -124]),
+    ("long", {}, "int16", "prod", [300, 300]),
+    ("sign", {}, "int8", "prod", [16, 16]),
+    ("half", {}, "float32", "prod", [1e5, 1e-4]),
+    ("square", {}, "float16", "prod", [300, 0.01]),
+    ("pow", {"exponent": 20}, "float32", "prod", [100, 0.01]),
+    ("pow", {"exponent": -20}, "float32", "prod", [100, 0.01]),
+    ("floor_divide", {"other": 200}, "int8", "max", [-128, 3]),
+    ("pad", {"pad": [1, 0], "value": 5}, "float32", "any", [0, 1]),
+]
+
+
+@pytest.mark.parametrize(("name", "args", "dtype", "kind", "numbers"), OUT_OF_RANGE)
+def test_nothing_passes_whose_terms_may_leave_their_range(name, args, dtype, kind, numbers):
+    terms = [torch.tensor([number], dtype=getattr(torch, dtype)) for number in numbers]
+    combine = op_workers.COMBINE[kind]
+    [expected] = op_torch.run(name, [combine(terms).to(terms[0].dtype)], args)
+    passed = combine([op_torch.run(name, [term], args)[0] for term in terms])
+    assert not torch.allclose(passed.double(), expected.double(), rtol=0.01)
+    asked = request(name, "a=2", [([1], f"None;a:{kind}")], args)
+    asked["inputs"][0]["dtype"] = dtype
+    assert code_of(ask([asked])[0]) == "FAILED_PRECONDITION"

@@ -88,14 +88,15 @@ mp_status mp_derive_mul(mp_rule *rule)
     return derive_scaling(rule, false);
 }
 
-/* Among integers, a positive divisor keeps order, and nothing can wrap around. */
+/* Among integers, a positive divisor keeps order, unless it wraps around in their type. */
 mp_status mp_derive_rounded_div(mp_rule *rule)
 {
     double divisor = 0;
     MP_TRY(mp_arg_number(rule, "other", &divisor));
+    bool keeps_order = !mp_dtype_inexact(rule->computes_in) && divisor > 0 &&
+                       divisor < ldexp(1, 8 * rule->computes_in->bytes - 1);
     for (int i = 0; i < rule->input_count; i++)
-        rule->inputs[i].passes =
-            divisor > 0 && !mp_dtype_inexact(rule->computes_in) ? MP_KINDS_ORDER : 0;
+        rule->inputs[i].passes = keeps_order ? MP_KINDS_ORDER : 0;
     return mp_derive_pointwise(rule);
 }
 
@@ -110,7 +111,9 @@ mp_status mp_derive_pow(mp_rule *rule)
     const mp_arg *exponent = mp_arg_find(rule, "exponent");
     double base = 0;
     MP_TRY(mp_arg_number(rule, "input", &base));
-    if (exponent && exponent->kind == MP_ARG_INT)
+    /* Higher powers of a product's factors overflow where the result does not: 100 x 0.01. */
+    if (exponent && exponent->kind == MP_ARG_INT && exponent->integer >= -2 &&
+        exponent->integer <= 2)
         rule->inputs->passes = MP_KIND_PROD;
     else if (base > 0)
         scale_order(rule, rule->inputs, base - 1);
