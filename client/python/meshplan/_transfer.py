@@ -17,8 +17,8 @@ class TransferCost(NamedTuple):
     intra_node_bytes: int
     inter_node_bytes: int
     busiest_link_bytes: int
-    floor_bytes: int  # no plan's busiest link carries less
-    in_turn_bytes: int  # each round's busiest link, added up
+    floor_bytes: int  # a bound on that, if only ranks that want some data may pass it on
+    in_turn_bytes: int  # an estimate of each round's busiest link, added up
     staging_bytes: int
     rounds: int
     time_ns: int
