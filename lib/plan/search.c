@@ -94,7 +94,7 @@ static const mp_way *dequeue(search *s)
     return NULL;
 }
 
-static void consider(void *context, mp_move *move)
+static void consider(void *context, mp_space_move *move)
 {
     search *s = context;
     mp_way way = mp_tree_follow(&s->tree, s->from, move);

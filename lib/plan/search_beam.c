@@ -42,7 +42,7 @@ static bool dithers(const mp_way *way)
     return false;
 }
 
-static void consider(void *context, mp_move *move)
+static void consider(void *context, mp_space_move *move)
 {
     beam *b = context;
     mp_way way = mp_tree_follow(b->tree, b->from, move);

@@ -6,7 +6,7 @@ typedef struct expansion {
     mp_move_visitor *visit;
     void *context;
     mp_digit group[MP_MAX_AXES];
-    mp_move move;
+    mp_space_move move;
 } expansion;
 
 static void set_group(expansion *e, const uint8_t *axes, int count)
@@ -29,7 +29,7 @@ static bool order_allowed(expansion *e, bool may_reorder)
 static void propose(expansion *e, mp_step_op op, uint32_t pending, bool even)
 {
     mp_space *space = e->space;
-    mp_move *move = &e->move;
+    mp_space_move *move = &e->move;
     space->planner->work += space->objective == MP_LEAST_TIME ? 2 : 1;
     if (!order_allowed(e, op == MP_STEP_ALL_REDUCE || (even && !space->planner->classic)))
         return;

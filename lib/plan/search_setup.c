@@ -96,7 +96,8 @@ static mp_state read_start(mp_space *space, mp_digits source)
     return state;
 }
 
-void mp_space_init(mp_space *space, mp_planner *planner, mp_objective objective, mp_move *start)
+void mp_space_init(mp_space *space, mp_planner *planner, mp_objective objective,
+                   mp_space_move *start)
 {
     mp_digits source = planner->start->leg.after, target = planner->target;
     if (planner->needs_exchange)
@@ -129,7 +130,8 @@ void mp_space_init(mp_space *space, mp_planner *planner, mp_objective objective,
             space->least_tile - mp_ceil_div(space->least_tile, planner->mesh->size[axis]);
 
     read_goal(space, target);
-    *start = (mp_move){.state = read_start(space, source), .op = MP_STEP_OP_COUNT, .exact = true};
+    *start =
+        (mp_space_move){.state = read_start(space, source), .op = MP_STEP_OP_COUNT, .exact = true};
     mp_space_enter(space, start->state);
     mp_space_look_ahead(space, space->pending, start);
 }

@@ -102,7 +102,7 @@ static int64_t least_time_left(const mp_space *space, uint32_t pending, int64_t 
  * target's. With moves alone, growing from the least tile m to D costs D - m, on top of the
  * detours. Reducing comes on top of either. Uneven tiles can beat these
  * bounds by their rounding, which is not worth a search. */
-void mp_space_look_ahead(const mp_space *space, uint32_t pending, mp_move *move)
+void mp_space_look_ahead(const mp_space *space, uint32_t pending, mp_space_move *move)
 {
     const mp_planner *planner = space->planner;
     int64_t tile = space->other_extents, detours = 0,
@@ -179,14 +179,14 @@ void mp_space_digits(const mp_space *space, mp_step_op op, mp_state from, mp_sta
     mp_digits_idle((mp_digits){out->at, 0}, space->planner->mesh, reduced, out);
 }
 
-void mp_space_price(const mp_space *space, mp_move *move, int64_t load)
+void mp_space_price(const mp_space *space, mp_space_move *move, int64_t load)
 {
     move->cost = space->objective == MP_LEAST_TIME
                      ? mp_step_time(space->planner, move->op, load, move->group)
                      : load;
 }
 
-void mp_space_settle(mp_space *space, mp_move *move)
+void mp_space_settle(mp_space *space, mp_space_move *move)
 {
     mp_planner *planner = space->planner;
     mp_digit_list before, after;

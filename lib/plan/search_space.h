@@ -34,7 +34,7 @@ typedef struct mp_level {
     bool even, blocked;
 } mp_level;
 
-typedef struct mp_move {
+typedef struct mp_space_move {
     mp_state state; /* where it leads */
     mp_step_op op;
     mp_reduce reduce;
@@ -46,7 +46,7 @@ typedef struct mp_move {
     int rounds_left;
     int distance; /* 0 at the target; some move always lowers it */
     bool pending, nested;
-} mp_move;
+} mp_space_move;
 
 typedef struct mp_space {
     mp_planner *planner;
@@ -72,14 +72,15 @@ typedef struct mp_space {
     const mp_level *top[MP_MAX_DIMS];
 } mp_space;
 
-typedef void mp_move_visitor(void *context, mp_move *move);
+typedef void mp_move_visitor(void *context, mp_space_move *move);
 
 /* Describes the source as a move that leads there. */
-void mp_space_init(mp_space *space, mp_planner *planner, mp_objective objective, mp_move *start);
+void mp_space_init(mp_space *space, mp_planner *planner, mp_objective objective,
+                   mp_space_move *start);
 /* Visits each legal move from `state`, in a fixed order. */
 void mp_space_expand(mp_space *space, mp_state state, mp_move_visitor *visit, void *context);
 /* Makes the cost of a move exact; call it while the move is being visited. */
-void mp_space_settle(mp_space *space, mp_move *move);
+void mp_space_settle(mp_space *space, mp_space_move *move);
 /* What mp_route_extend takes for the move between two states. */
 void mp_space_digits(const mp_space *space, mp_step_op op, mp_state from, mp_state to,
                      mp_digit_list *out);
@@ -93,7 +94,7 @@ void mp_space_stack(const mp_space *space, int pile, const mp_level *below, int 
 void mp_space_enter(mp_space *space, mp_state state);
 /* Fills in the move's tile and its bounds on the rest of the way, from the piles in `space->top`.
  */
-void mp_space_look_ahead(const mp_space *space, uint32_t pending, mp_move *move);
-void mp_space_price(const mp_space *space, mp_move *move, int64_t load);
+void mp_space_look_ahead(const mp_space *space, uint32_t pending, mp_space_move *move);
+void mp_space_price(const mp_space *space, mp_space_move *move, int64_t load);
 
 #endif

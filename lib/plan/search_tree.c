@@ -14,7 +14,7 @@ static void tighten_bound(mp_tree *tree)
 
 void mp_tree_init(mp_tree *tree, mp_planner *planner, mp_objective objective)
 {
-    mp_move start;
+    mp_space_move start;
     mp_space_init(&tree->space, planner, objective, &start);
     tighten_bound(tree);
     tree->root = mp_tree_follow(tree, &(mp_way){0}, &start);
@@ -31,7 +31,7 @@ static bool may_merge(const mp_tree *tree, mp_step_op earlier, mp_reduce earlier
                                    (op == MP_STEP_ALL_GATHER || op == MP_STEP_REDUCE_SCATTER));
 }
 
-mp_way mp_tree_follow(const mp_tree *tree, const mp_way *from, const mp_move *move)
+mp_way mp_tree_follow(const mp_tree *tree, const mp_way *from, const mp_space_move *move)
 {
     const mp_planner *planner = tree->space.planner;
     bool merges = may_merge(tree, from->op, from->reduce, move->op, move->reduce) &&

@@ -23,7 +23,7 @@ typedef struct mp_tree {
 void mp_tree_init(mp_tree *tree, mp_planner *planner, mp_objective objective);
 
 /* Leaves the low 32 bits of the key zero. */
-mp_way mp_tree_follow(const mp_tree *tree, const mp_way *from, const mp_move *move);
+mp_way mp_tree_follow(const mp_tree *tree, const mp_way *from, const mp_space_move *move);
 
 /* Offers the plans that end with the way or go on from it in closed form, and lowers the bound.
  * Returns whether no move from there could do better. */
