@@ -3,6 +3,7 @@
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #if defined(__has_feature)
 #if __has_feature(address_sanitizer)
@@ -14,6 +15,7 @@
 
 enum {
     ALIGNMENT = alignof(max_align_t),
+    HUGE_PAGE_BYTES = 1 << 21,
 #ifdef ARENA_SANITIZED
     /* A block for each allocation lets the sanitizer see overruns and stale pointers. */
     FIRST_BLOCK_BYTES = 0,
@@ -83,6 +85,15 @@ void mp_arena_reset(mp_arena *arena)
     mp_arena_rewind(arena, (mp_arena_mark){NULL, NULL});
 }
 
+/* Faults on small pages take nearly half the time of a large view. This is only a hint, and covers
+ * no memory outside the block. */
+static void ask_for_huge_pages(char *start, size_t bytes)
+{
+    size_t lead = -(uintptr_t)start % HUGE_PAGE_BYTES;
+    if (bytes >= lead + HUGE_PAGE_BYTES)
+        (void)madvise(start + lead, (bytes - lead) & -(size_t)HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+}
+
 static block *new_block(mp_arena *arena, size_t needed)
 {
     size_t room = arena->limit_bytes - arena->held_bytes;
@@ -97,8 +108,10 @@ static block *new_block(mp_arena *arena, size_t needed)
     if (bytes < needed || bytes > room)
         bytes = needed;
     fresh = malloc(sizeof *fresh + bytes);
-    if (fresh)
-        fresh->bytes = bytes;
+    if (!fresh)
+        return NULL;
+    ask_for_huge_pages((char *)fresh->data, bytes);
+    fresh->bytes = bytes;
     return fresh;
 }
 
