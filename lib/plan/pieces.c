@@ -81,6 +81,10 @@ static void frame_buffer(const mp_parting *parting, const int64_t *shape, int nd
     order_by_place(parting, order);
     const uint8_t *next = order, *end = order + parting->count;
     f->ndim = 0;
+    for (int i = 0; i < parting->count; i++) {
+        f->dim_of[i] = 0;
+        f->unit[i] = 0;
+    }
     for (int dim = 0; dim < ndim; dim++) {
         const uint8_t *first = next;
         int64_t opened_at = 1;
@@ -98,7 +102,8 @@ static void frame_buffer(const mp_parting *parting, const int64_t *shape, int nd
 
 /* Walks the members in order, narrowing one box digit by digit. */
 typedef struct box_lister {
-    const mp_parting *parting;
+    const mp_digit *cuts;
+    int cut_count;
     box_frame frame;
     int64_t offset[MOST_BOX_DIMS];
     int64_t *elements, *offsets, *sizes; /* where the next box goes */
@@ -120,11 +125,11 @@ static void write_box(box_lister *l)
 /* Lists the boxes of the `members` that the digits from `cut` on tell apart, or that of `only`. */
 static void list_boxes(box_lister *l, int cut, int32_t members, int32_t only)
 {
-    if (cut >= l->parting->count) {
+    if (cut >= l->cut_count) {
         write_box(l);
         return;
     }
-    int32_t parts = l->parting->at[cut].size, inner = only < 0 ? 1 : members / parts;
+    int32_t parts = l->cuts[cut].size, inner = only < 0 ? 1 : members / parts;
     int32_t first = only < 0 ? 0 : only / inner % parts, end = only < 0 ? parts : first + 1;
     int64_t *offset = &l->offset[l->frame.dim_of[cut]],
             *size = &l->frame.size[l->frame.dim_of[cut]];
@@ -144,7 +149,8 @@ mp_status mp_pieces_build(mp_arena *arena, const mp_parting *parting, const int6
                           int ndim, int32_t only, mp_pieces *out, mp_error *err)
 {
     box_lister l;
-    l.parting = parting;
+    l.cuts = parting->at;
+    l.cut_count = parting->count;
     frame_buffer(parting, shape, ndim, &l.frame);
     int32_t members = mp_digits_volume((mp_digits){parting->at, parting->count});
     size_t count = only < 0 ? (size_t)members : 1, box_dims = l.frame.ndim;

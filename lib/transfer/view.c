@@ -1,6 +1,6 @@
 /* Spells out a plan. The hops are put in message order once, however many rounds there are. Lanes
  * are cut into runs twice, to count and then to write, which is quicker than keeping the runs. */
-#include "transfer/legs.h"
+#include "transfer/passages.h"
 
 /* The view's arrays, while they are written. */
 typedef struct output {
@@ -12,7 +12,7 @@ typedef struct output {
 
 enum { READ, WRITTEN, ENDS };
 
-/* How far a leg has been written, and where both its ends keep the cell that it is in. */
+/* How far a passage has been written, and where both its ends keep the cell that it is in. */
 typedef struct bookmark {
     mp_cursor cursor;
     const mp_cell *cell;
@@ -24,8 +24,8 @@ typedef struct speller {
     mp_arena *arena;
     mp_error *err;
     mp_tables tables;
-    mp_legs legs;
-    bookmark *bookmarks; /* for each leg */
+    mp_passages passages;
+    bookmark *bookmarks; /* for each passage */
     output out;
 } speller;
 
@@ -82,10 +82,10 @@ static void write_run(speller *s, const mp_hop *hop, bookmark *mark, const mp_ru
     }
 }
 
-static void write_slice(speller *s, const mp_leg *on, int32_t slice, int32_t first_message)
+static void write_slice(speller *s, const mp_passage *on, int32_t slice, int32_t first_message)
 {
     const mp_tables *t = &s->tables;
-    bookmark *mark = &s->bookmarks[on - s->legs.list.at];
+    bookmark *mark = &s->bookmarks[on - s->passages.list.at];
     output *out = &s->out;
     int32_t first_copy = out->copies;
     int64_t start = mark->cursor.at, end = mp_slice_end(t, on->lane, slice);
@@ -109,11 +109,11 @@ static void write_rounds(speller *s, int32_t rounds)
 {
     const mp_pacing *pacing = &s->tables.pacing;
     output *out = &s->out;
-    const mp_leg *on = s->legs.list.at, *end = on + s->legs.list.count;
+    const mp_passage *on = s->passages.list.at, *end = on + s->passages.list.count;
     for (int32_t round = 0; round < rounds; round++) {
         int32_t beat = round / pacing->turns, turn = round % pacing->turns;
         out->round_starts[round] = out->messages;
-        for (on = turn ? on : s->legs.list.at; on < end && on->hop.turn == turn; on++)
+        for (on = turn ? on : s->passages.list.at; on < end && on->hop.turn == turn; on++)
             if (beat >= on->beats.first && beat - on->beats.first < on->beats.count)
                 write_slice(s, on, beat - on->beats.first, out->round_starts[round]);
     }
@@ -124,7 +124,7 @@ static void write_rounds(speller *s, int32_t rounds)
 static mp_status allocate_output(speller *s, int32_t rounds)
 {
     output *out = &s->out;
-    int64_t messages = s->legs.total.messages, copies = s->legs.total.copies;
+    int64_t messages = s->passages.total.messages, copies = s->passages.total.copies;
     int64_t numbers = copies * s->tables.problem->ndim;
     MP_ALLOC(s->arena, out->round_starts, rounds + 1, s->err);
     MP_ALLOC(s->arena, out->from, messages, s->err);
@@ -145,10 +145,10 @@ static mp_status set_bookmarks(speller *s)
 {
     const mp_tables *t = &s->tables;
     int64_t *numbers, box_numbers = 2 * (int64_t)t->problem->ndim;
-    MP_ALLOC(s->arena, s->bookmarks, s->legs.list.count, s->err);
-    MP_ALLOC(s->arena, numbers, 2 * box_numbers * s->legs.list.count, s->err);
-    for (int32_t i = 0; i < s->legs.list.count; i++, numbers += 2 * box_numbers) {
-        const mp_lane *lane = &t->lanes.at[s->legs.list.at[i].lane];
+    MP_ALLOC(s->arena, s->bookmarks, s->passages.list.count, s->err);
+    MP_ALLOC(s->arena, numbers, 2 * box_numbers * s->passages.list.count, s->err);
+    for (int32_t i = 0; i < s->passages.list.count; i++, numbers += 2 * box_numbers) {
+        const mp_lane *lane = &t->lanes.at[s->passages.list.at[i].lane];
         s->bookmarks[i] = (bookmark){
             .cursor = mp_stream_open(t, &t->bundles.at[lane->bundle], lane->begin, numbers),
             .to_buffer = numbers + box_numbers};
@@ -165,7 +165,7 @@ mp_status mp_transfer_view_build(mp_arena *arena, const mp_transfer_problem *pro
     mp_transfer_cost cost = mp_transfer_plan_cost(plan);
     speller s = {.arena = arena, .err = err};
     mp_tables_open(problem, plan, &s.tables);
-    MP_TRY(mp_legs_find(arena, &s.tables, rank, &s.legs, err));
+    MP_TRY(mp_passages_find(arena, &s.tables, rank, &s.passages, err));
     MP_TRY(allocate_output(&s, (int32_t)cost.rounds));
     mp_arena_mark scratch = mp_arena_here(arena);
     MP_TRY(set_bookmarks(&s));

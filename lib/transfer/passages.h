@@ -1,30 +1,30 @@
 /* The part of a plan that a view spells out, in the order of its messages. */
-#ifndef MESHPLAN_TRANSFER_LEGS_H
-#define MESHPLAN_TRANSFER_LEGS_H
+#ifndef MESHPLAN_TRANSFER_PASSAGES_H
+#define MESHPLAN_TRANSFER_PASSAGES_H
 
 #include "transfer/hops.h"
 #include "transfer/stream.h"
 
 /* One lane on one hop. */
-typedef struct mp_leg {
+typedef struct mp_passage {
     mp_hop hop;
     int32_t from_rank, to_rank;
     int32_t lane, item_bytes;
     mp_range beats;
-} mp_leg;
+} mp_passage;
 
 typedef struct mp_tally {
     int64_t messages, copies, boxes;
 } mp_tally;
 
-typedef struct mp_legs {
-    MP_LIST(mp_leg) list;
+typedef struct mp_passages {
+    MP_LIST(mp_passage) list;
     mp_tally total; /* the messages are at most so many */
-} mp_legs;
+} mp_passages;
 
 /* Of one rank, or of MP_ALL_RANKS. Fails with MP_ELIMIT if the view would be too large. */
-mp_status mp_legs_find(mp_arena *arena, const mp_tables *tables, int32_t rank, mp_legs *out,
-                       mp_error *err);
+mp_status mp_passages_find(mp_arena *arena, const mp_tables *tables, int32_t rank, mp_passages *out,
+                           mp_error *err);
 
 /* A slice ends at the last cut up to here. Equal lanes would all round alike, and so overload some
  * beats. Hence each runs ahead by its own part of a unit, spread by the golden ratio. */
