@@ -5,9 +5,15 @@
 #include "ops/signature.h"
 #include "plan/attempt.h"
 
-enum { ENTRIES_FOR_A_CALL = 128, ENTRIES_FOR_A_PROGRAM = 4096, WORK_TO_BEGIN_A_PLAN = 32 };
+enum {
+    ENTRIES_FOR_A_CALL = 128,
+    ENTRIES_FOR_A_PROGRAM = 4096,
+    PLACES_FOR_AN_ENTRY = 8,
+    WORK_TO_BEGIN_A_PLAN = 32,
+};
 
-/* An entry gives way to a later one that falls on its place. */
+/* A new entry replaces the one that knows least, among a few places. Most problems are only looked
+ * up, and must not drive out the plans of the best choice. */
 struct mp_ledger {
     mp_priced *entries;
     uint32_t count;
@@ -30,15 +36,27 @@ mp_status mp_ledger_open(mp_op_context *context)
     return MP_OK;
 }
 
+static int knowledge_of(const mp_priced *entry)
+{
+    return entry->planned ? 2 : entry->failed_at > 0;
+}
+
 mp_priced *mp_ledger_entry(const mp_op_context *context, const mp_problem *problem)
 {
     uint8_t key[MP_PROBLEM_KEY_BYTES];
     mp_digest digest = mp_digest_of(key, mp_problem_key(problem, key));
     const struct mp_ledger *ledger = context->ledger;
-    mp_priced *entry = &ledger->entries[mp_digest_slot(digest, ledger->count)];
-    if (!mp_digest_equal(entry->problem, digest))
-        *entry = (mp_priced){.problem = digest, .failed_at = -1};
-    return entry;
+    mp_priced *first =
+        &ledger->entries[mp_digest_slot(digest, ledger->count - PLACES_FOR_AN_ENTRY + 1)];
+    mp_priced *spare = first;
+    for (mp_priced *entry = first; entry < first + PLACES_FOR_AN_ENTRY; entry++) {
+        if (mp_digest_equal(entry->problem, digest))
+            return entry;
+        if (knowledge_of(entry) < knowledge_of(spare))
+            spare = entry;
+    }
+    *spare = (mp_priced){.problem = digest, .failed_at = -1};
+    return spare;
 }
 
 mp_status mp_ledger_plan(const mp_op_context *context, const mp_problem *problem, mp_priced *entry,
