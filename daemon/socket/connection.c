@@ -105,11 +105,14 @@ static void keep_backlog(connection *self, const uint8_t *rest, size_t bytes)
     self->backlog_end = bytes;
 }
 
+/* After a read that fills its room libuv makes up to 31 more, unless it is given none. */
 static void on_room_needed(uv_handle_t *pipe, size_t suggested, uv_buf_t *room)
 {
     (void)suggested;
     connection *self = pipe->data;
-    if (self->receiving && self->missing_bytes > SMALL_MESSAGE_BYTES)
+    if (self->filled_room)
+        *room = uv_buf_init(NULL, 0);
+    else if (self->receiving && self->missing_bytes > SMALL_MESSAGE_BYTES)
         *room = uv_buf_init((char *)connection_body_end(self), self->missing_bytes < BODY_READ_BYTES
                                                                    ? (unsigned)self->missing_bytes
                                                                    : BODY_READ_BYTES);
@@ -144,6 +147,9 @@ static void take_batches(connection *self, ssize_t bytes)
 static void on_read(uv_stream_t *pipe, ssize_t bytes, const uv_buf_t *room)
 {
     connection *self = pipe->data;
+    self->filled_room = bytes == (ssize_t)room->len;
+    if (bytes == UV_ENOBUFS)
+        return;
     if (bytes == UV_EOF) {
         reader_end(self);
         connection_settle(self);

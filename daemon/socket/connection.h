@@ -35,7 +35,8 @@ struct connection {
     LIST_ENTRY(connection) in_lobby;
     TAILQ_ENTRY(connection) in_runnable;
     bool reading, runnable;
-    bool ended; /* nothing more will be read, but replies are still owed */
+    bool filled_room; /* with its last read, which ends its turn */
+    bool ended;       /* nothing more will be read, but replies are still owed */
     bool closing, closed;
 
     /* The frame under way: part of a header, or a body to keep, or a refused one to skip. */

@@ -1,8 +1,10 @@
 """Frames on the Unix socket."""
 
 import hashlib
+import os
 import random
 import resource
+import signal
 import socket
 import struct
 import threading
@@ -46,6 +48,23 @@ def test_a_run_of_cached_answers_is_whole_and_counted(start_daemon, connect):
     assert kit.metric(daemon, "request_duration_seconds_count") == len(order)
     assert kit.metric(daemon, "sent_bytes_total") == sum(len(alone[k]) for k in order)
     assert kit.metric(daemon, "received_bytes_total") == sum(requests[k].ByteSize() for k in order)
+
+
+def test_a_long_run_of_requests_lets_another_client_in(start_daemon, connect):
+    daemon = start_daemon()
+    other, busy = connect(daemon), connect(daemon)
+    assert [other.ask(plan()).code, busy.ask(plan()).code] == [OK, OK]
+    count = 150_000 // len(frame(plan()))  # several reads' worth, which the socket can hold
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        os.waitpid(daemon.process.pid, os.WUNTRACED)
+        busy.send(frame(plan()) * count)
+        other.send(frame(pb.StatsRequest()))
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+    stats = pb.StatsResponse.FromString(other.receive().body)
+    assert {each.name: each.value for each in stats.counters}["cache_answers_hits"] < count / 2
+    assert {busy.receive().code for _ in range(count)} == {OK}
 
 
 def test_frames_may_be_cut_anywhere(daemon, connect):
