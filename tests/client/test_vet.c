@@ -64,6 +64,7 @@ START_TEST(indexes_out_of_range_count_as_a_garbled_reply)
     assert_refused_with(view->message_starts + view->message_count, 1 << 20, "message_starts");
     assert_refused_with(view->tensors, 3, "tensors");
     assert_refused_with(view->counts, -1, "counts");
+    assert_refused_with(view->counts, 0, "counts");
     assert_refused_with(view->src_firsts, -1, "src_firsts");
     assert_refused_with(view->dst_firsts, (int32_t)view->tensor_count, "dst_firsts");
 
