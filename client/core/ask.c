@@ -1,7 +1,7 @@
 /* The way of a query: the cache, then the daemon, then planning in process. */
 #include "convert/convert.h"
 #include "remote.h"
-#include "service/job.h"
+#include "service/task.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 
 #include "convert/convert.h"
 #include "glue/clock.h"
-#include "service/job.h"
+#include "service/task.h"
 #include "vet.h"
 
 #include <stdlib.h>

@@ -108,57 +108,57 @@ static size_t bytes_of(const mp_view *view, const int64_t *shape)
 }
 
 /* One call of mp_mpi_run. */
-typedef struct job {
+typedef struct execution {
     mp_communicators *known;
     mp_mpi_room *between;
     const mp_dtype *dtype;
     char *dst;
     size_t dst_bytes;
     mp_mpi_step run;
-} job;
+} execution;
 
 /* `room` is where the step writes: NULL for `dst`, or if it gives the rank no new buffer. */
-typedef mp_status step_visitor(job *j, mp_mpi_room *room, mp_error *err);
+typedef mp_status step_visitor(execution *self, mp_mpi_room *room, mp_error *err);
 
-static mp_status visit_steps(job *j, step_visitor *visit, mp_error *err)
+static mp_status visit_steps(execution *self, step_visitor *visit, mp_error *err)
 {
-    const mp_view *view = j->run.view;
+    const mp_view *view = self->run.view;
     size_t writes_left = 0;
     for (size_t i = 0; i < view->step_count; i++)
         writes_left += mp_mpi_step_writes(view, &view->steps[i]);
     for (size_t i = 0; i < view->step_count; i++) {
-        const mp_step *step = j->run.step = &view->steps[i];
-        j->run.reduction = (mp_mpi_reduction){0};
+        const mp_step *step = self->run.step = &view->steps[i];
+        self->run.reduction = (mp_mpi_reduction){0};
         if (step->reduce)
-            MP_TRY(mp_mpi_reduction_find(j->dtype, step->reduce, &j->run.reduction, err));
+            MP_TRY(mp_mpi_reduction_find(self->dtype, step->reduce, &self->run.reduction, err));
         /* The last step that writes goes straight to `dst`. */
-        bool needs_room = mp_mpi_step_writes(view, step) && (--writes_left || !j->dst_bytes);
-        mp_status status = visit(j, needs_room ? &j->between[writes_left % 2] : NULL, err);
+        bool needs_room = mp_mpi_step_writes(view, step) && (--writes_left || !self->dst_bytes);
+        mp_status status = visit(self, needs_room ? &self->between[writes_left % 2] : NULL, err);
         if (status != MP_OK)
             return mp_error_prefix(err, status, "steps[%zu] (%s): ", i, mp_step_op_name(step->op));
     }
     return MP_OK;
 }
 
-static mp_status reserve_step(job *j, mp_mpi_room *room, mp_error *err)
+static mp_status reserve_step(execution *self, mp_mpi_room *room, mp_error *err)
 {
-    const mp_step *step = j->run.step;
+    const mp_step *step = self->run.step;
     if (room)
-        MP_TRY(mp_mpi_room_reserve(room, bytes_of(j->run.view, step->out_shape), err));
+        MP_TRY(mp_mpi_room_reserve(room, bytes_of(self->run.view, step->out_shape), err));
     if (mp_mpi_step_is_collective(step))
-        MP_TRY(mp_communicators_reserve(j->known, &step->groups, err));
-    return mp_mpi_step_reserve(&j->run, err);
+        MP_TRY(mp_communicators_reserve(self->known, &step->groups, err));
+    return mp_mpi_step_reserve(&self->run, err);
 }
 
-static mp_status run_step(job *j, mp_mpi_room *room, mp_error *err)
+static mp_status run_step(execution *self, mp_mpi_room *room, mp_error *err)
 {
-    mp_mpi_step *run = &j->run;
+    mp_mpi_step *run = &self->run;
     if (!run->step->groups.count && !run->step->pair_count)
         return MP_OK;
-    run->out = room ? room->data : j->dst;
-    run->comm = j->known->whole;
+    run->out = room ? room->data : self->dst;
+    run->comm = self->known->whole;
     if (mp_mpi_step_is_collective(run->step))
-        MP_TRY(mp_communicators_find(j->known, &run->step->groups, &run->comm, err));
+        MP_TRY(mp_communicators_find(self->known, &run->step->groups, &run->comm, err));
     if (run->reduction.own)
         MP_TRY(MP_MPI_CALL(err, MPI_Op_create, run->reduction.own, true, &run->reduction.op));
     mp_status status = mp_mpi_step_run(run, err);
@@ -180,7 +180,7 @@ mp_status mp_mpi_run(mp_mpi *executor, const mp_view *view, const char *dtype, c
 
     /* No rank packs more in a step than it keeps and sends, and every view has these figures. */
     int64_t per_call = (executor->call_bytes + type->bytes - 1) / type->bytes;
-    job j = {
+    execution self = {
         .known = &executor->communicators,
         .between = executor->between,
         .dtype = type,
@@ -192,13 +192,13 @@ mp_status mp_mpi_run(mp_mpi *executor, const mp_view *view, const char *dtype, c
         .run.staging = executor->staging,
         .run.tables = executor->tables,
     };
-    MP_TRY(visit_steps(&j, reserve_step, err));
-    MP_TRY(MP_MPI_CALL(err, MPI_Type_contiguous, type->bytes, MPI_BYTE, &j.run.item));
-    mp_status status = MP_MPI_CALL(err, MPI_Type_commit, &j.run.item);
+    MP_TRY(visit_steps(&self, reserve_step, err));
+    MP_TRY(MP_MPI_CALL(err, MPI_Type_contiguous, type->bytes, MPI_BYTE, &self.run.item));
+    mp_status status = MP_MPI_CALL(err, MPI_Type_commit, &self.run.item);
     if (status == MP_OK)
-        status = visit_steps(&j, run_step, err);
-    MPI_Type_free(&j.run.item);
-    if (status == MP_OK && j.dst_bytes && j.run.in != dst)
-        memcpy(dst, j.run.in, j.dst_bytes);
+        status = visit_steps(&self, run_step, err);
+    MPI_Type_free(&self.run.item);
+    if (status == MP_OK && self.dst_bytes && self.run.in != dst)
+        memcpy(dst, self.run.in, self.dst_bytes);
     return status;
 }

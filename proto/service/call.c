@@ -1,7 +1,7 @@
 #include "service/call.h"
 
 #include "convert/convert.h"
-#include "service/job.h"
+#include "service/task.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +22,7 @@ typedef enum phase {
 } phase;
 
 struct mp_call {
-    mp_job job;
+    mp_task task;
     mp_decoder decoder;
     const mp_handler *handler;
     mp_method method;
@@ -49,10 +49,10 @@ const void *mp_service_recall(mp_service *service, mp_method method, mp_bytes re
 static void reset(mp_call *call)
 {
     mp_decoder_release(&call->decoder);
-    mp_value_release(call->job.plan);
+    mp_value_release(call->task.plan);
     mp_value_release(call->answer);
-    mp_arena_reset(call->job.arena);
-    call->job = (mp_job){.service = call->job.service, .arena = call->job.arena};
+    mp_arena_reset(call->task.arena);
+    call->task = (mp_task){.service = call->task.service, .arena = call->task.arena};
     call->answer = NULL;
     call->key = (mp_key){0};
     call->phase = PHASE_DECODE;
@@ -68,7 +68,7 @@ mp_call *mp_call_new(mp_service *service)
         mp_arena_free(arena);
         return NULL;
     }
-    *call = (mp_call){.job = {.service = service, .arena = arena},
+    *call = (mp_call){.task = {.service = service, .arena = arena},
                       .decoder = {.arena = arena, .ids = service->tier[MP_TIER_IDS]}};
     return call;
 }
@@ -78,7 +78,7 @@ void mp_call_free(mp_call *call)
     if (!call)
         return;
     reset(call);
-    mp_arena_free(call->job.arena);
+    mp_arena_free(call->task.arena);
     free(call);
 }
 
@@ -110,8 +110,8 @@ void mp_call_move_request(mp_call *call, const uint8_t *data)
 static mp_status prepare(mp_call *call, mp_error *err)
 {
     if (call->handler->prepare)
-        MP_TRY(call->handler->prepare(&call->job, err));
-    bool needs_plan = call->handler->build && !mp_job_find_plan(&call->job);
+        MP_TRY(call->handler->prepare(&call->task, err));
+    bool needs_plan = call->handler->build && !mp_task_find_plan(&call->task);
     call->phase = needs_plan ? PHASE_PLAN : PHASE_RENDER;
     return MP_OK;
 }
@@ -120,8 +120,8 @@ static mp_status decode(mp_call *call, mp_error *err)
 {
     void *request;
     MP_TRY(mp_decode(&call->decoder, call->handler->request, call->request, &request, err));
-    call->job.request = request;
-    call->job.rank = call->decoder.rank;
+    call->task.request = request;
+    call->task.rank = call->decoder.rank;
     return prepare(call, err);
 }
 
@@ -129,18 +129,18 @@ static mp_status plan(mp_call *call, mp_error *err)
 {
     bool fetched;
     call->phase = PHASE_RENDER;
-    return mp_job_obtain_plan(&call->job, call->handler, &fetched, err);
+    return mp_task_obtain_plan(&call->task, call->handler, &fetched, err);
 }
 
 static mp_status render(mp_call *call, void **answer, mp_error *err)
 {
-    *answer = mp_arena_zeroed(call->job.arena, 1, call->handler->answer->bytes);
+    *answer = mp_arena_zeroed(call->task.arena, 1, call->handler->answer->bytes);
     if (!*answer)
-        return mp_arena_fail(call->job.arena, err);
-    size_t failures = mp_arena_failures(call->job.arena);
-    mp_status status = call->handler->render(&call->job, *answer, err);
+        return mp_arena_fail(call->task.arena, err);
+    size_t failures = mp_arena_failures(call->task.arena);
+    mp_status status = call->handler->render(&call->task, *answer, err);
     if (!call->handler->info.uncached) /* Warm may fail to check a stored plan, and make it */
-        MP_TRY(mp_job_had_room(&call->job, failures, err));
+        MP_TRY(mp_task_had_room(&call->task, failures, err));
     return status;
 }
 
@@ -155,14 +155,14 @@ static mp_status render_and_encode(mp_call *call, mp_error *err)
     void *answer;
     MP_TRY(render(call, &answer, err));
     const ProtobufCMessage *message;
-    MP_TRY(mp_encode(&(mp_encoder){.arena = call->job.arena}, call->handler->answer, answer,
+    MP_TRY(mp_encode(&(mp_encoder){.arena = call->task.arena}, call->handler->answer, answer,
                      &message, err));
     size_t bytes = protobuf_c_message_get_packed_size(message);
     if (bytes > INT32_MAX)
         return mp_fail(err, MP_ELIMIT,
                        "the answer has %zu bytes, above protobuf's limit; ask for one rank", bytes);
 
-    mp_service *service = call->job.service;
+    mp_service *service = call->task.service;
     bool kept =
         answer_is_shared(call) && bytes <= service->options.cache_bytes / LARGEST_ANSWER_SHARE;
     void *packed =
@@ -189,20 +189,21 @@ static bool phase_is_long(const mp_call *call)
     if (call->phase == PHASE_DECODE)
         return call->request.size > QUICK_REQUEST_BYTES;
     if (call->phase == PHASE_PLAN)
-        return mp_job_plan_is_long(&call->job);
-    return !call->handler->is_quick || !call->handler->is_quick(&call->job);
+        return mp_task_plan_is_long(&call->task);
+    return !call->handler->is_quick || !call->handler->is_quick(&call->task);
 }
 
 static mp_key key_of_phase(const mp_call *call)
 {
     if (call->phase == PHASE_PLAN)
-        return call->job.key;
+        return call->task.key;
     if (call->phase != PHASE_RENDER || !answer_is_shared(call))
         return (mp_key){0};
     if (call->key.kind == mp_answer_key(call->method, call->request).kind)
         return call->key; /* made by an earlier advance */
     /* A copy, since the request may move. Without room for it the call goes alone. */
-    const uint8_t *copy = mp_arena_copy(call->job.arena, call->request.data, call->request.size, 1);
+    const uint8_t *copy =
+        mp_arena_copy(call->task.arena, call->request.data, call->request.size, 1);
     return copy ? mp_answer_key(call->method, (mp_bytes){copy, call->request.size}) : (mp_key){0};
 }
 
@@ -225,28 +226,28 @@ mp_key mp_call_key(const mp_call *call)
 
 size_t mp_call_bytes(const mp_call *call)
 {
-    return mp_arena_bytes(call->job.arena);
+    return mp_arena_bytes(call->task.arena);
 }
 
 void mp_call_work(mp_call *call, const mp_progress *progress)
 {
     /* Another call may have made the plan while this one waited for a thread. */
-    if (call->phase == PHASE_PLAN && mp_job_find_plan(&call->job)) {
+    if (call->phase == PHASE_PLAN && mp_task_find_plan(&call->task)) {
         call->phase = PHASE_RENDER;
     } else if (call->phase != PHASE_DONE) {
-        call->job.progress = progress;
+        call->task.progress = progress;
         run_phase(call);
-        call->job.progress = NULL;
+        call->task.progress = NULL;
     }
 }
 
 void mp_call_follow(mp_call *call, const mp_call *leader)
 {
     bool planning = call->phase == PHASE_PLAN;
-    const void *result = planning ? leader->job.plan : leader->answer;
+    const void *result = planning ? leader->task.plan : leader->answer;
     if (result) {
         mp_value_retain(result);
-        *(planning ? &call->job.plan : &call->answer) = result;
+        *(planning ? &call->task.plan : &call->answer) = result;
         call->phase = planning ? PHASE_RENDER : PHASE_DONE;
         return;
     }
@@ -276,8 +277,8 @@ static mp_status answer_question(mp_call *call, mp_question question, mp_key key
                                  mp_error *err)
 {
     MP_TRY(admit(call, question.method, 0, err));
-    call->job.request = question.request;
-    call->job.rank = question.rank;
+    call->task.request = question.request;
+    call->task.rank = question.rank;
     MP_TRY(prepare(call, err));
     if (call->phase == PHASE_PLAN)
         MP_TRY(plan(call, err));
@@ -290,7 +291,7 @@ static mp_status answer_question(mp_call *call, mp_question question, mp_key key
 mp_status mp_call_answer(mp_call *call, mp_question question, mp_key key,
                          const mp_progress *progress, void **answer, mp_error *err)
 {
-    call->job.progress = progress;
+    call->task.progress = progress;
     mp_status status = answer_question(call, question, key, answer, err);
     reset(call);
     return status;

@@ -1,4 +1,4 @@
-#include "service/job.h"
+#include "service/task.h"
 
 #include <stdlib.h>
 

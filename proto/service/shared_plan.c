@@ -1,77 +1,80 @@
 /* Where a plan that all ranks share comes from: the cache, the cluster's store, or the planner. */
-#include "service/job.h"
+#include "service/task.h"
 
 #include <string.h>
 
-bool mp_job_find_plan(mp_job *job)
+bool mp_task_find_plan(mp_task *task)
 {
-    job->plan = mp_cache_get(job->service->tier[MP_TIER_PLANS], job->key);
-    return job->plan != NULL;
+    task->plan = mp_cache_get(task->service->tier[MP_TIER_PLANS], task->key);
+    return task->plan != NULL;
 }
 
-static const mp_store *store_for(const mp_job *job)
+static const mp_store *store_for(const mp_task *task)
 {
-    const mp_store *store = &job->service->options.store;
-    bool pays = !store->threshold_us || job->effort_us - job->check_us >= store->threshold_us;
+    const mp_store *store = &task->service->options.store;
+    bool pays = !store->threshold_us || task->effort_us - task->check_us >= store->threshold_us;
     return store->fetch && pays ? store : NULL;
 }
 
-bool mp_job_plan_is_long(const mp_job *job)
+bool mp_task_plan_is_long(const mp_task *task)
 {
-    return job->effort_us > MP_QUICK_US || store_for(job);
+    return task->effort_us > MP_QUICK_US || store_for(task);
 }
 
-static mp_status keep(mp_job *job, mp_bytes plan, mp_error *err)
+static mp_status keep(mp_task *task, mp_bytes plan, mp_error *err)
 {
-    void *value = mp_value_new(job->key, plan.size);
+    void *value = mp_value_new(task->key, plan.size);
     if (!value)
         return mp_fail(err, MP_ENOMEM, "out of memory");
-    mp_cache_put(job->service->tier[MP_TIER_PLANS], memcpy(value, plan.data, plan.size));
-    job->plan = value;
+    mp_cache_put(task->service->tier[MP_TIER_PLANS], memcpy(value, plan.data, plan.size));
+    task->plan = value;
     return MP_OK;
 }
 
-void mp_job_publish_plan(const mp_job *job)
+void mp_task_publish_plan(const mp_task *task)
 {
-    const mp_store *store = store_for(job);
+    const mp_store *store = store_for(task);
     if (store)
-        store->publish(store->context, job->key, (mp_bytes){job->plan, mp_value_bytes(job->plan)});
+        store->publish(store->context, task->key,
+                       (mp_bytes){task->plan, mp_value_bytes(task->plan)});
 }
 
-static bool fetch(const mp_job *job, const mp_handler *handler, mp_bytes *plan)
+static bool fetch(const mp_task *task, const mp_handler *handler, mp_bytes *plan)
 {
-    const mp_store *store = store_for(job);
+    const mp_store *store = store_for(task);
     mp_bytes stored;
-    if (!store || !store->fetch(store->context, job->key, job->arena, &stored))
+    if (!store || !store->fetch(store->context, task->key, task->arena, &stored))
         return false;
-    mp_status status = handler->load(job, stored, plan, NULL);
+    mp_status status = handler->load(task, stored, plan, NULL);
     /* A plan that is too large to check says nothing of the store's health. */
     if (status != MP_ELIMIT && status != MP_ENOMEM)
-        ++*(status == MP_OK ? &job->service->store_hits : &job->service->store_rejects);
+        ++*(status == MP_OK ? &task->service->store_hits : &task->service->store_rejects);
     return status == MP_OK;
 }
 
-static mp_status build(const mp_job *job, const mp_handler *handler, mp_bytes *plan, mp_error *err)
+static mp_status build(const mp_task *task, const mp_handler *handler, mp_bytes *plan,
+                       mp_error *err)
 {
-    size_t failures = mp_arena_failures(job->arena);
-    mp_status status = handler->build(job, plan, err);
-    MP_TRY(mp_job_had_room(job, failures, err));
-    job->service->plans_built += status == MP_OK;
+    size_t failures = mp_arena_failures(task->arena);
+    mp_status status = handler->build(task, plan, err);
+    MP_TRY(mp_task_had_room(task, failures, err));
+    task->service->plans_built += status == MP_OK;
     return status;
 }
 
-mp_status mp_job_obtain_plan(mp_job *job, const mp_handler *handler, bool *fetched, mp_error *err)
+mp_status mp_task_obtain_plan(mp_task *task, const mp_handler *handler, bool *fetched,
+                              mp_error *err)
 {
-    mp_arena_mark start = mp_arena_here(job->arena);
+    mp_arena_mark start = mp_arena_here(task->arena);
     mp_bytes plan;
-    *fetched = fetch(job, handler, &plan);
+    *fetched = fetch(task, handler, &plan);
     if (!*fetched) {
-        mp_arena_rewind(job->arena, start);
-        MP_TRY(build(job, handler, &plan, err));
+        mp_arena_rewind(task->arena, start);
+        MP_TRY(build(task, handler, &plan, err));
     }
-    MP_TRY(keep(job, plan, err));
-    mp_arena_rewind(job->arena, start);
+    MP_TRY(keep(task, plan, err));
+    mp_arena_rewind(task->arena, start);
     if (!*fetched)
-        mp_job_publish_plan(job);
+        mp_task_publish_plan(task);
     return MP_OK;
 }

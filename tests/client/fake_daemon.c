@@ -2,7 +2,7 @@
 
 #include "convert/convert.h"
 #include "service/frame.h"
-#include "service/job.h"
+#include "service/task.h"
 
 #include <stdio.h>
 #include <stdlib.h>

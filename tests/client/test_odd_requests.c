@@ -1,7 +1,7 @@
 /* A C struct can hold more than a message can, and the difference must never show in an answer. */
 #include "client/fake_daemon.h"
 #include "convert/field.h"
-#include "service/job.h"
+#include "service/task.h"
 
 /* Each has answered the plain request, so a key that misses an oddity gives that answer. */
 typedef struct doors {

@@ -1,7 +1,7 @@
 #include "wire/samples.h"
 
 #include "convert/convert.h"
-#include "service/job.h"
+#include "service/task.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
  * where a length follows. */
 #include "convert/convert.h"
 #include "service/frame.h"
-#include "service/job.h"
+#include "service/task.h"
 #include "wire/samples.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #include "convert/convert.h"
 #include "convert/mappings.h"
 #include "meshplan/v1/service.pb-c.h"
-#include "service/job.h"
+#include "service/task.h"
 #include "wire/samples.h"
 
 #include <stdlib.h>

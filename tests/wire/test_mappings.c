@@ -3,7 +3,7 @@
 #include "convert/field.h"
 #include "convert/mappings.h"
 #include "meshplan/v1/service.pb-c.h"
-#include "service/job.h"
+#include "service/task.h"
 #include "wire/samples.h"
 
 #include <stdio.h>

@@ -1,15 +1,15 @@
 /* Infer and Propagate. */
 #include "convert/mappings.h"
-#include "service/job.h"
+#include "service/task.h"
 
-static bool is_quick(const mp_job *job)
+static bool is_quick(const mp_task *task)
 {
-    return mp_infer_is_quick(job->request);
+    return mp_infer_is_quick(task->request);
 }
 
-static mp_status infer(const mp_job *job, void *answer, mp_error *err)
+static mp_status infer(const mp_task *task, void *answer, mp_error *err)
 {
-    return mp_infer(job->arena, job->request, job->rank, answer, err);
+    return mp_infer(task->arena, task->request, task->rank, answer, err);
 }
 
 const mp_handler mp_infer_handler = {
@@ -20,9 +20,9 @@ const mp_handler mp_infer_handler = {
     .render = infer,
 };
 
-static mp_status propagate(const mp_job *job, void *answer, mp_error *err)
+static mp_status propagate(const mp_task *task, void *answer, mp_error *err)
 {
-    return mp_propagate(job->arena, job->request, job->progress, answer, err);
+    return mp_propagate(task->arena, task->request, task->progress, answer, err);
 }
 
 const mp_handler mp_propagate_handler = {

@@ -1,25 +1,25 @@
 /* Groups and Tile. */
 #include "convert/mappings.h"
-#include "service/job.h"
+#include "service/task.h"
 
-static mp_status prepare_groups(mp_job *job, mp_error *err)
+static mp_status prepare_groups(mp_task *task, mp_error *err)
 {
-    const mp_groups_request *request = job->request;
+    const mp_groups_request *request = task->request;
     mp_mesh *mesh;
-    MP_ALLOC(job->arena, mesh, 1, err);
-    job->problem = mesh;
+    MP_ALLOC(task->arena, mesh, 1, err);
+    task->problem = mesh;
     return mp_mesh_parse(request->mesh, "mesh", "ranks", mesh, err);
 }
 
-static bool groups_are_quick(const mp_job *job)
+static bool groups_are_quick(const mp_task *task)
 {
-    return ((const mp_mesh *)job->problem)->rank_count <= MP_QUICK_ITEMS;
+    return ((const mp_mesh *)task->problem)->rank_count <= MP_QUICK_ITEMS;
 }
 
-static mp_status render_groups(const mp_job *job, void *answer, mp_error *err)
+static mp_status render_groups(const mp_task *task, void *answer, mp_error *err)
 {
-    const char *axes = ((const mp_groups_request *)job->request)->axes;
-    return mp_groups_along(job->arena, job->problem, axes ? axes : "", job->rank, answer, err);
+    const char *axes = ((const mp_groups_request *)task->request)->axes;
+    return mp_groups_along(task->arena, task->problem, axes ? axes : "", task->rank, answer, err);
 }
 
 const mp_handler mp_groups_handler = {
@@ -36,14 +36,14 @@ typedef struct placed_tensor {
     mp_shape shape;
 } placed_tensor;
 
-static mp_status prepare_tile(mp_job *job, mp_error *err)
+static mp_status prepare_tile(mp_task *task, mp_error *err)
 {
-    const mp_tile_request *request = job->request;
-    if (job->rank == MP_ALL_RANKS)
+    const mp_tile_request *request = task->request;
+    if (task->rank == MP_ALL_RANKS)
         return mp_fail(err, MP_EINVAL, "rank: missing; a tile belongs to one rank");
     placed_tensor *tensor;
-    MP_ALLOC(job->arena, tensor, 1, err);
-    job->problem = tensor;
+    MP_ALLOC(task->arena, tensor, 1, err);
+    task->problem = tensor;
     mp_placement *placement = &tensor->placement;
     MP_TRY(mp_mesh_parse(request->mesh, "mesh", "ranks", &placement->mesh, err));
     MP_TRY(mp_shape_build("shape", request->shape, request->shape ? request->ndim : 0, 1,
@@ -53,9 +53,9 @@ static mp_status prepare_tile(mp_job *job, mp_error *err)
 }
 
 /* Only blocks give a dimension more than one span. */
-static bool tile_is_quick(const mp_job *job)
+static bool tile_is_quick(const mp_task *task)
 {
-    const mp_layout *layout = &((const placed_tensor *)job->problem)->placement.layout;
+    const mp_layout *layout = &((const placed_tensor *)task->problem)->placement.layout;
     int64_t blocks = 1;
     for (int dim = 0; dim < layout->ndim; dim++) {
         const mp_sharding *sharding = &layout->dim[dim];
@@ -65,11 +65,11 @@ static bool tile_is_quick(const mp_job *job)
     return blocks <= MP_QUICK_ITEMS;
 }
 
-static mp_status render_tile(const mp_job *job, void *answer, mp_error *err)
+static mp_status render_tile(const mp_task *task, void *answer, mp_error *err)
 {
-    const placed_tensor *tensor = job->problem;
-    return mp_tile_build(job->arena, &tensor->placement.mesh, &tensor->placement.layout,
-                         &tensor->shape, job->rank, answer, err);
+    const placed_tensor *tensor = task->problem;
+    return mp_tile_build(task->arena, &tensor->placement.mesh, &tensor->placement.layout,
+                         &tensor->shape, task->rank, answer, err);
 }
 
 const mp_handler mp_tile_handler = {

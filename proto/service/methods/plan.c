@@ -1,6 +1,6 @@
 /* Plan and Estimate. */
 #include "convert/mappings.h"
-#include "service/job.h"
+#include "service/task.h"
 
 /* A search's median time grows about fourfold with each mesh axis, up to its budget, and a topology
  * has the effect of two more. It is 1 ms on five axes with a topology. */
@@ -23,18 +23,18 @@ static int64_t check_us(const mp_problem *problem)
     return (int64_t)problem->src.mesh.rank_count + problem->dst.mesh.rank_count;
 }
 
-static mp_status prepare(mp_job *job, mp_error *err)
+static mp_status prepare(mp_task *task, mp_error *err)
 {
     struct {
         mp_problem problem;
         uint8_t key[MP_PROBLEM_KEY_BYTES];
     } * parsed;
-    MP_ALLOC(job->arena, parsed, 1, err);
-    MP_TRY(mp_problem_parse(job->request, &parsed->problem, err));
-    job->problem = &parsed->problem;
-    job->key = (mp_key){MP_METHOD_PLAN, {parsed->key, mp_problem_key(job->problem, parsed->key)}};
-    job->effort_us = effort_us(job->problem);
-    job->check_us = check_us(job->problem);
+    MP_ALLOC(task->arena, parsed, 1, err);
+    MP_TRY(mp_problem_parse(task->request, &parsed->problem, err));
+    task->problem = &parsed->problem;
+    task->key = (mp_key){MP_METHOD_PLAN, {parsed->key, mp_problem_key(task->problem, parsed->key)}};
+    task->effort_us = effort_us(task->problem);
+    task->check_us = check_us(task->problem);
     return MP_OK;
 }
 
@@ -43,30 +43,30 @@ static mp_bytes bytes_of(const mp_plan *plan)
     return (mp_bytes){(const uint8_t *)plan, mp_plan_bytes(plan)};
 }
 
-static mp_status build(const mp_job *job, mp_bytes *out, mp_error *err)
+static mp_status build(const mp_task *task, mp_bytes *out, mp_error *err)
 {
     const mp_plan *plan;
-    MP_TRY(mp_plan_build(job->arena, job->problem, &plan, err));
+    MP_TRY(mp_plan_build(task->arena, task->problem, &plan, err));
     *out = bytes_of(plan);
     return MP_OK;
 }
 
-static mp_status load(const mp_job *job, mp_bytes stored, mp_bytes *out, mp_error *err)
+static mp_status load(const mp_task *task, mp_bytes stored, mp_bytes *out, mp_error *err)
 {
     const mp_plan *plan;
-    MP_TRY(mp_plan_load(job->arena, job->problem, stored.data, stored.size, &plan, err));
+    MP_TRY(mp_plan_load(task->arena, task->problem, stored.data, stored.size, &plan, err));
     *out = bytes_of(plan);
     return MP_OK;
 }
 
-static bool is_quick(const mp_job *job)
+static bool is_quick(const mp_task *task)
 {
-    return mp_view_weight(job->problem, job->plan, job->rank) <= MP_QUICK_ITEMS;
+    return mp_view_weight(task->problem, task->plan, task->rank) <= MP_QUICK_ITEMS;
 }
 
-static mp_status render(const mp_job *job, void *answer, mp_error *err)
+static mp_status render(const mp_task *task, void *answer, mp_error *err)
 {
-    return mp_view_build(job->arena, job->problem, job->plan, job->rank, answer, err);
+    return mp_view_build(task->arena, task->problem, task->plan, task->rank, answer, err);
 }
 
 const mp_handler mp_plan_handler = {
@@ -80,9 +80,9 @@ const mp_handler mp_plan_handler = {
     .render = render,
 };
 
-static mp_status estimate(const mp_job *job, void *answer, mp_error *err)
+static mp_status estimate(const mp_task *task, void *answer, mp_error *err)
 {
-    return mp_estimates_build(job->arena, job->request, job->progress, answer, err);
+    return mp_estimates_build(task->arena, task->request, task->progress, answer, err);
 }
 
 const mp_handler mp_estimate_handler = {

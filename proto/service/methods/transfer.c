@@ -1,18 +1,18 @@
 /* Transfer and EstimateTransfer. */
 #include "convert/mappings.h"
-#include "service/job.h"
+#include "service/task.h"
 
 enum { LEAST_TRANSFER_US = 1000 };
 
-static mp_status prepare(mp_job *job, mp_error *err)
+static mp_status prepare(mp_task *task, mp_error *err)
 {
-    const mp_transfer_request *request = job->request;
+    const mp_transfer_request *request = task->request;
     const mp_transfer_problem *problem;
-    MP_TRY(mp_transfer_parse(job->arena, request, &problem, err));
-    job->problem = problem;
-    job->key.kind = MP_METHOD_TRANSFER;
-    job->key.bytes.data = mp_transfer_key(problem, &job->key.bytes.size);
-    job->effort_us = LEAST_TRANSFER_US + (int64_t)request->tensor_count;
+    MP_TRY(mp_transfer_parse(task->arena, request, &problem, err));
+    task->problem = problem;
+    task->key.kind = MP_METHOD_TRANSFER;
+    task->key.bytes.data = mp_transfer_key(problem, &task->key.bytes.size);
+    task->effort_us = LEAST_TRANSFER_US + (int64_t)request->tensor_count;
     return MP_OK;
 }
 
@@ -21,25 +21,25 @@ static mp_bytes bytes_of(const mp_transfer_plan *plan)
     return (mp_bytes){(const uint8_t *)plan, mp_transfer_plan_bytes(plan)};
 }
 
-static mp_status build(const mp_job *job, mp_bytes *out, mp_error *err)
+static mp_status build(const mp_task *task, mp_bytes *out, mp_error *err)
 {
     const mp_transfer_plan *plan;
-    MP_TRY(mp_transfer_build(job->arena, job->problem, job->progress, &plan, err));
+    MP_TRY(mp_transfer_build(task->arena, task->problem, task->progress, &plan, err));
     *out = bytes_of(plan);
     return MP_OK;
 }
 
-static mp_status load(const mp_job *job, mp_bytes stored, mp_bytes *out, mp_error *err)
+static mp_status load(const mp_task *task, mp_bytes stored, mp_bytes *out, mp_error *err)
 {
     const mp_transfer_plan *plan;
-    MP_TRY(mp_transfer_load(job->arena, job->problem, stored.data, stored.size, &plan, err));
+    MP_TRY(mp_transfer_load(task->arena, task->problem, stored.data, stored.size, &plan, err));
     *out = bytes_of(plan);
     return MP_OK;
 }
 
-static mp_status render(const mp_job *job, void *answer, mp_error *err)
+static mp_status render(const mp_task *task, void *answer, mp_error *err)
 {
-    return mp_transfer_view_build(job->arena, job->problem, job->plan, job->rank, answer, err);
+    return mp_transfer_view_build(task->arena, task->problem, task->plan, task->rank, answer, err);
 }
 
 const mp_handler mp_transfer_handler = {
@@ -52,13 +52,13 @@ const mp_handler mp_transfer_handler = {
     .render = render,
 };
 
-static mp_status rank_candidates(const mp_job *job, void *answer, mp_error *err)
+static mp_status rank_candidates(const mp_task *task, void *answer, mp_error *err)
 {
-    const mp_ranking_request *request = job->request;
+    const mp_ranking_request *request = task->request;
     mp_ranking *ranking = answer;
     ranking->count = request->candidate_count;
-    return mp_transfer_rank(job->arena, &request->model, request->candidates, ranking->count,
-                            job->progress, &ranking->candidates, err);
+    return mp_transfer_rank(task->arena, &request->model, request->candidates, ranking->count,
+                            task->progress, &ranking->candidates, err);
 }
 
 const mp_handler mp_ranking_handler = {

@@ -1,6 +1,6 @@
 /* What a method does with a decoded request, and the table of methods. */
-#ifndef MESHPLAN_JOB_H
-#define MESHPLAN_JOB_H
+#ifndef MESHPLAN_TASK_H
+#define MESHPLAN_TASK_H
 
 #include "convert/mapping.h"
 #include "service/service.h"
@@ -13,7 +13,7 @@ struct mp_service {
     _Atomic int64_t plans_built, store_hits, store_rejects;
 };
 
-typedef struct mp_job {
+typedef struct mp_task {
     mp_service *service;
     mp_arena *arena;
     const mp_progress *progress;
@@ -25,8 +25,8 @@ typedef struct mp_job {
     /* For methods whose ranks share a plan. */
     mp_key key;
     int64_t effort_us, check_us; /* roughly, to make it, and to check one from the store */
-    const void *plan;            /* a value that the job holds */
-} mp_job;
+    const void *plan;            /* a value that the task holds */
+} mp_task;
 
 enum {
     MP_QUICK_US = 50,      /* work that an event loop does in place */
@@ -38,14 +38,14 @@ typedef struct mp_handler {
     const mp_mapping *request, *answer;
 
     /* Optional: sets the problem, and for a shared plan the key and the effort. */
-    mp_status (*prepare)(mp_job *job, mp_error *err);
+    mp_status (*prepare)(mp_task *task, mp_error *err);
     /* For a shared plan: makes it, or checks bytes from the store, into the arena. */
-    mp_status (*build)(const mp_job *job, mp_bytes *plan, mp_error *err);
-    mp_status (*load)(const mp_job *job, mp_bytes stored, mp_bytes *plan, mp_error *err);
+    mp_status (*build)(const mp_task *task, mp_bytes *plan, mp_error *err);
+    mp_status (*load)(const mp_task *task, mp_bytes stored, mp_bytes *plan, mp_error *err);
     /* Whether `render` takes microseconds; NULL if it never can be trusted to. */
-    bool (*is_quick)(const mp_job *job);
+    bool (*is_quick)(const mp_task *task);
     /* Fills the answer's struct. */
-    mp_status (*render)(const mp_job *job, void *answer, mp_error *err);
+    mp_status (*render)(const mp_task *task, void *answer, mp_error *err);
 } mp_handler;
 
 /* NULL for a number that no method has. */
@@ -62,18 +62,19 @@ enum { MP_REQUEST_BYTES = 8 << 20, MP_MODEL_REQUEST_BYTES = 128 << 20 };
 
 /* Fails if the arena has run out since it had `failures`. Work that went on regardless, such as a
  * ranking that left out a candidate, has a result that another daemon's would differ from. */
-static inline mp_status mp_job_had_room(const mp_job *job, size_t failures, mp_error *err)
+static inline mp_status mp_task_had_room(const mp_task *task, size_t failures, mp_error *err)
 {
-    return mp_arena_failures(job->arena) == failures ? MP_OK : mp_arena_fail(job->arena, err);
+    return mp_arena_failures(task->arena) == failures ? MP_OK : mp_arena_fail(task->arena, err);
 }
 
-/* Takes the prepared job's plan from the cache, if it is there. */
-bool mp_job_find_plan(mp_job *job);
-/* Whether mp_job_obtain_plan would take long or ask the store. */
-bool mp_job_plan_is_long(const mp_job *job);
+/* Takes the prepared task's plan from the cache, if it is there. */
+bool mp_task_find_plan(mp_task *task);
+/* Whether mp_task_obtain_plan would take long or ask the store. */
+bool mp_task_plan_is_long(const mp_task *task);
 /* Takes it from the store or else builds it, and caches it. `fetched` says which. */
-mp_status mp_job_obtain_plan(mp_job *job, const mp_handler *handler, bool *fetched, mp_error *err);
-/* Gives the job's plan to the store, if it is one to share. */
-void mp_job_publish_plan(const mp_job *job);
+mp_status mp_task_obtain_plan(mp_task *task, const mp_handler *handler, bool *fetched,
+                              mp_error *err);
+/* Gives the task's plan to the store, if it is one to share. */
+void mp_task_publish_plan(const mp_task *task);
 
 #endif
