@@ -18,6 +18,8 @@ enum {
     /* What gRPC may use beyond --buffer-bytes, for the connections themselves. */
     CONNECTION_BYTES = 64 << 10,
     DRAIN_INTERVAL_MS = 10,
+    /* The longest that a reply waits for others. */
+    CORK_US = 500,
 };
 
 typedef enum phase { SERVING, DRAINING, ABORTING } phase;
@@ -63,7 +65,7 @@ static void *poll_calls(void *context)
     grpc_door *door = context;
     switchboard *board = &door->board;
     const gpr_timespec at_once = gpr_time_0(GPR_CLOCK_MONOTONIC);
-    gpr_timespec next_sweep = at_once;
+    gpr_timespec next_sweep = at_once, next_release = at_once;
     for (bool stopped = false; !stopped || !LIST_EMPTY(&board->calls);) {
         gpr_timespec now = gpr_now(GPR_CLOCK_MONOTONIC);
         if (gpr_time_cmp(now, next_sweep) >= 0) {
@@ -75,16 +77,20 @@ static void *poll_calls(void *context)
             int interval_ms = board->draining ? DRAIN_INTERVAL_MS : SWEEP_INTERVAL_MS;
             next_sweep = gpr_time_add(now, gpr_time_from_millis(interval_ms, GPR_TIMESPAN));
         }
+        if (gpr_time_cmp(now, next_release) >= 0) {
+            cork_release();
+            next_release = gpr_time_add(now, gpr_time_from_micros(CORK_US, GPR_TIMESPAN));
+        }
         grpc_event event = grpc_completion_queue_next(
-            board->queue, cork_is_engaged() ? at_once : next_sweep, NULL);
+            board->queue, cork_has_waiting() ? at_once : next_sweep, NULL);
         if (event.type != GRPC_OP_COMPLETE) {
-            cork_idle();
+            cork_release();
         } else if (event.tag == door) {
             stopped = true;
         } else {
-            cork_begin(!board->active);
+            cork_hold(board->active > 0); /* a call that comes alone is answered at once */
             rpc_complete(event.tag, event.success);
-            cork_end();
+            cork_hold(false);
         }
     }
     door->drained = true;
