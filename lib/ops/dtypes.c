@@ -95,6 +95,9 @@ unsigned mp_cast_passes(const mp_dtype *from, const mp_dtype *to)
     }
     if (to->bytes == 1 || category_of(from) > category_of(to))
         return 0;
-    /* Rounding each summand to 16 bits or more is no worse than summing in that type. */
+    /* Summands that cancel may each lie past f16's 65504. */
+    if (mp_dtype_real_part(to) == mp_dtype_named("f16"))
+        return kinds_widened(from) & MP_KINDS_ORDER;
+    /* Rounding each summand to a type of wide range is no worse than summing in that type. */
     return kinds_widened(from) & ~(mp_dtype_narrow(to) ? (unsigned)MP_KIND_PROD : 0);
 }

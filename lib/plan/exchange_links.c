@@ -85,6 +85,7 @@ static int64_t send_inside(mp_meter *m, int32_t tile, int32_t sender, neighbour 
         int64_t part =
             overlaps ? dealt_part(m, &overlap, receiver->copy, (mp_stretch){start, start + share})
                      : 0;
+        m->overlaps_inside += m->dealing.senders > 1;
         receiver->received_inside += part;
         inside = mp_saturating_add(inside, part);
     }

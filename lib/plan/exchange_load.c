@@ -129,6 +129,7 @@ static int64_t work_to_measure(const mp_meter *m, bool by_link, int64_t blocks)
     int64_t work = SETUP_WORK + ranks / RANKS_PER_WORK;
     if (by_link && m->planner->nodes->count > 1)
         work += ranks * m->planner->nodes->fullest / PAIRS_PER_WORK;
+    work += m->dealing.senders > 1 ? ranks / RANKS_PER_WORK : 0;
     return blocks > ranks ? 3 * work : work;
 }
 

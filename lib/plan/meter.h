@@ -11,7 +11,7 @@ typedef struct mp_meter {
     mp_wide *share;          /* by source tile */
     int64_t *sent;           /* by source tile and then sender; it saturates, and then stays */
     int64_t *lacked;         /* by target position */
-    int64_t overlaps_inside; /* how many were found between ranks of a node */
+    int64_t overlaps_inside; /* how many were found or dealt, between the ranks of a node */
 } mp_meter;
 
 static inline int32_t mp_meter_ranks(const mp_meter *m, int end)

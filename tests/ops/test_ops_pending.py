@@ -133,6 +133,7 @@ OUT_OF_RANGE = [
     ("long", {}, "int16", "prod", [300, 300]),
     ("sign", {}, "int8", "prod", [16, 16]),
     ("half", {}, "float32", "prod", [1e5, 1e-4]),
+    ("half", {}, "float32", "sum", [7e4, -6.9e4]),
     ("square", {}, "float16", "prod", [300, 0.01]),
     ("pow", {"exponent": 20}, "float32", "prod", [100, 0.01]),
     ("pow", {"exponent": -20}, "float32", "prod", [100, 0.01]),
