@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import logging
 import os
 import statistics
 import time
@@ -16,6 +17,9 @@ from support.daemon import resident_bytes
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, placement_types
 from torch.distributed.tensor._dtensor_spec import DTensorSpec
+
+# DTensor warns of its slower paths on every rank, which would bury the progress lines.
+logging.disable(logging.WARNING)
 
 
 @functools.cache

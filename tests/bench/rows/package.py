@@ -28,7 +28,7 @@ def plan(bench):
     from torch.distributed.tensor import _redistribute
     from torch.distributed.tensor._dtensor_spec import DTensorSpec
 
-    def theirs(_, source, target):
+    def theirs(source, target):
         # Like each call of redistribute, it meets a target spec that is equal but not the same.
         _redistribute._gen_transform_infos(source, target, None)
         fields = target.mesh, target.placements, target.tensor_meta, target.shard_order
@@ -37,13 +37,12 @@ def plan(bench):
             lambda: _redistribute._gen_transform_infos(source, next(fresh), None)
         )
 
-    def ours(case):
+    def both(case, source, target):
         call = PythonCalls().of(case.request())
-        return uncached_seconds(call), repeated_seconds(call)
+        return uncached_seconds(call), repeated_seconds(call), theirs(source, target)
 
     drawn = cases.draw(bench.random(), cases.SMALL_MESHES, bench.size(30, 200))
-    first, repeated = zip(*map(ours, drawn), strict=True)
-    peer = dtensor.for_each(drawn, theirs)
+    first, repeated, peer = zip(*dtensor.for_each(drawn, both), strict=True)
     yield Row("Python plan, repeated", "s", repeated, peer, "DTensor", times_better(5))
     peer = dtensor.uncached_seconds(drawn, None)
     yield Row("Python plan, uncached", "s", first, peer, "DTensor", times_better(2))

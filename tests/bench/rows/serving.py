@@ -210,10 +210,8 @@ def client(bench):
 
 @benchmark
 def mesh_size(bench):
-    """The same moves on cp and tp, in a mesh whose idle dp is 2,048 times as long.
-
-    A plan may borrow that axis, and the asking rank's groups then grow with it.
-    """
+    """The same moves on cp and tp, in a mesh whose idle dp is 2,048 times as long. The two meshes
+    take turns, so that a slow spell of the machine's falls on both."""
     use_one_core()
     rng = bench.random()
     moves = cases.draw(rng, ["cp=2,tp=8"], bench.size(20, 100))
@@ -229,10 +227,11 @@ def mesh_size(bench):
 
     for shuffled, order in enumerate(["default", "shuffled"]):
         asked = requests(131_072, shuffled)
-        huge, small = (client_seconds(bench, each) for each in (asked, requests(64, shuffled)))
+        pairs = zip(asked, requests(64, shuffled), strict=True)
+        times = client_seconds(bench, [request for pair in pairs for request in pair])
         for tier in ("daemon", "client"):
             name = f"cached in the {tier}, 131,072 {order} ranks"
-            ours, theirs = huge[tier], small[tier]
+            ours, theirs = times[tier][::2], times[tier][1::2]
             slowest = asked[ours.index(max(ours))]
             note = f"the slowest answer's own groups have {own_ranks(slowest):,} ranks"
             yield Row(
