@@ -15,7 +15,7 @@ rm -rf "$build/coverage"
 export LLVM_PROFILE_FILE=$build/coverage/%m.profraw
 # Judging the tests is tests/run.sh's job. The one left out is slow and reaches nothing new.
 ctest --test-dir "$build" --parallel "$(nproc)" -E every_pair | tail -n 5 || true
-MESHPLAN_BUILD=$build "$python" -m pytest -q tests/ops | tail -n 1 || true
+MESHPLAN_BUILD=$build "$python" -m pytest -q tests/ops -k "not socket" | tail -n 1 || true
 
 llvm-profdata merge -o "$build/coverage/all.profdata" "$build"/coverage/*.profraw
 programs=("$build/bin/meshplan")

@@ -44,11 +44,3 @@ int suite_run(const char *name, const TTest *const *tests)
     srunner_free(runner);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
-
-void *test_alloc(mp_arena *arena, size_t count, size_t item_bytes)
-{
-    void *items = mp_arena_zeroed(arena, count, item_bytes);
-    if (!items)
-        abort();
-    return items;
-}

@@ -5,6 +5,7 @@
 #include "meshplan/arena.h"
 
 #include <check.h>
+#include <stdlib.h>
 
 int suite_run(const char *name, const TTest *const *tests);
 
@@ -23,6 +24,12 @@ int64_t random_below(int64_t bound);
 long test_case_count(long usual);
 
 /* Zeroed memory; never NULL. */
-void *test_alloc(mp_arena *arena, size_t count, size_t item_bytes);
+static inline void *test_alloc(mp_arena *arena, size_t count, size_t item_bytes)
+{
+    void *items = mp_arena_zeroed(arena, count, item_bytes);
+    if (!items)
+        abort();
+    return items;
+}
 
 #endif
