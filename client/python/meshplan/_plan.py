@@ -194,9 +194,10 @@ def plan(
         sorted_groups: Whether groups must be in ascending order of rank.
         topology: With one, the plan takes the least time in place of the least traffic.
     """
+    extents = None if shape is None else tuple(shape)
+    look_up = _remembered_plan
     if rank is None:
         look_up = _plan  # the plan of all ranks can be large, and no worker asks for it in a loop
-    else:
-        look_up, rank = _remembered_plan, operator.index(rank)  # a tensor's value may change
-    extents = None if shape is None else tuple(shape)
+    elif type(rank) is not int:
+        rank = operator.index(rank)  # a tensor's value may change
     return look_up(rank, src, dst, extents, dtype, steps, all_to_all, sorted_groups, topology)

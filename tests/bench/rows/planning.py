@@ -7,6 +7,9 @@ import cases
 import kinds
 from harness import Row, at_least, at_most, benchmark, times_better
 
+# All of our cases take a fraction of a second, which one slow spell of the machine's would cover.
+TURNS = 10
+
 
 def our_seconds(bench, stage, requests):
     return bench.driver("plan", stage, lines=requests)
@@ -17,11 +20,14 @@ def rows_beside_dtensor(bench, where, sample, profile):
 
     search = profile == "classic"
     peer, factor = ("DTensor's search", 100) if search else ("DTensor", 50)
-    theirs = dtensor.uncached_seconds(sample, search)
-    requests = [case.request(steps=profile) for case in sample]
-    for stage, what in [("plan", "plan and view"), ("alone", "plan alone")]:
-        ours = our_seconds(bench, stage, requests)
-        yield Row(f"{what}, {profile}, {where}", "s", ours, theirs, peer, times_better(factor))
+    theirs, ours = [], {"plan": [], "alone": []}
+    for turn in range(TURNS):
+        part = sample[turn::TURNS]
+        theirs += dtensor.uncached_seconds(part, search)
+        for stage, times in ours.items():
+            times += our_seconds(bench, stage, [case.request(steps=profile) for case in part])
+    for what, times in zip(["plan and view", "plan alone"], ours.values(), strict=True):
+        yield Row(f"{what}, {profile}, {where}", "s", times, theirs, peer, times_better(factor))
 
 
 @benchmark
