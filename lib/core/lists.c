@@ -51,8 +51,3 @@ mp_status mp_order_build(mp_arena *arena, const int32_t *keys, int32_t count, in
     mp_arena_rewind(arena, mark);
     return MP_OK;
 }
-
-int mp_compare_int32(const void *a, const void *b)
-{
-    return mp_compare(*(const int32_t *)a, *(const int32_t *)b);
-}

@@ -72,6 +72,4 @@ mp_status mp_buckets_build(mp_arena *arena, const int32_t *keys, int32_t count, 
 mp_status mp_order_build(mp_arena *arena, const int32_t *keys, int32_t count, int32_t **order,
                          mp_error *err);
 
-int mp_compare_int32(const void *a, const void *b);
-
 #endif

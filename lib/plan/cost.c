@@ -25,13 +25,11 @@ int64_t mp_quick_floor(const mp_planner *planner, bool *exact)
         return 0;
     if (planner->pending_axes)
         return reduction_floor(planner);
-    mp_digits source = planner->start->leg.after, target = planner->target;
-    int32_t surplus = planner->one_mesh ? mp_nested_surplus(source, target) : 0;
-    int64_t tile = planner->target_tile;
-    if (planner->even && surplus)
-        return tile - tile / surplus;
-    if (planner->even && planner->one_mesh && mp_leaves_a_rank_nothing(source, target))
-        return tile;
+    int64_t tile = planner->target_tile, lack = -1;
+    if (planner->even && planner->one_mesh)
+        lack = mp_even_lack(planner->start->leg.after, planner->target, tile);
+    if (lack >= 0)
+        return lack;
     *exact = false;
     return mp_max(0, tile - planner->start->tile);
 }

@@ -66,6 +66,14 @@ bool mp_leaves_a_rank_nothing(mp_digits from, mp_digits to)
     return false;
 }
 
+int64_t mp_even_lack(mp_digits from, mp_digits to, int64_t tile)
+{
+    int32_t surplus = mp_nested_surplus(from, to);
+    if (surplus)
+        return tile - tile / surplus;
+    return mp_leaves_a_rank_nothing(from, to) ? tile : -1;
+}
+
 /* Adds the digits of `others` that `digits` lack; returns whether there were any. */
 static bool unite(mp_digits digits, mp_digits others, mp_digit_list *out)
 {

@@ -127,6 +127,9 @@ bool mp_digit_fits(const mp_digit *digit, mp_digits others);
 int32_t mp_nested_surplus(mp_digits from, mp_digits to);
 /* For even arrangements that are not nested: true if some rank surely holds none of its target. */
 bool mp_leaves_a_rank_nothing(mp_digits from, mp_digits to);
+/* For even arrangements on one mesh: what the neediest rank lacks of its target `tile`, which is
+ * less than all of it only if they are nested; or -1 if that takes a pass over the ranks. */
+int64_t mp_even_lack(mp_digits from, mp_digits to, int64_t tile);
 /* Slice, all-to-all and gather, which meet the floor; NULL unless the two are nested. */
 const mp_route *mp_route_nested(mp_planner *planner, const mp_route *route, mp_digits target);
 

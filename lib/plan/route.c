@@ -93,10 +93,9 @@ static bool weigh_even_exchange(const mp_planner *planner, const mp_route *next,
     const mp_leg *leg = &next->leg;
     if (!planner->one_mesh || next->uneven_dims || next->earlier->uneven_dims)
         return false;
-    int32_t surplus = mp_nested_surplus(leg->before, leg->after);
-    *load = next->tile - (surplus ? next->tile / surplus : 0);
-    if (!surplus)
-        return mp_leaves_a_rank_nothing(leg->before, leg->after);
+    *load = mp_even_lack(leg->before, leg->after, next->tile);
+    if (*load < 0 || *load == next->tile)
+        return *load >= 0;
     mp_dealing dealing;
     mp_dealing_init(&dealing, planner->problem, leg);
     return dealing.senders == 1;
